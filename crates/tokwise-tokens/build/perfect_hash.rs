@@ -1,0 +1,43 @@
+//! Hash and displace: every pair gets a slot of its own, so a look-up never branches.
+
+use std::cmp::Reverse;
+
+use crate::layout::{ID_BITS, PAIR_BUCKETS, PAIR_SLOTS, pair_hash, pair_key};
+use crate::merges::Merge;
+use crate::write;
+
+const EMPTY: u64 = u64::MAX;
+
+pub fn write_pairs(name: &str, merges: &[Merge]) {
+    let multipliers = (1..1000u64).map(|n| (2 * n + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+    let (multiplier, (displacements, slots)) =
+        { multipliers }.find_map(|m| Some((m, place(merges, m)?))).expect("a multiplier without collisions");
+    write(&format!("{name}.multiplier"), multiplier.to_le_bytes());
+    write(&format!("{name}.displacements"), displacements.into_iter().flat_map(u16::to_le_bytes));
+    write(&format!("{name}.slots"), slots.into_iter().flat_map(u64::to_le_bytes));
+}
+
+fn place(merges: &[Merge], multiplier: u64) -> Option<(Vec<u16>, Vec<u64>)> {
+    let mut buckets: Vec<Vec<(usize, u64)>> = vec![Vec::new(); PAIR_BUCKETS];
+    for merge in merges {
+        let key = pair_key(merge.left, merge.right);
+        let (bucket, slot) = pair_hash(key, multiplier);
+        if buckets[bucket].iter().any(|(other, _)| *other == slot) {
+            return None;
+        }
+        buckets[bucket].push((slot, u64::from(merge.id) << (2 * ID_BITS) | key));
+    }
+    let mut fullest_first: Vec<usize> = (0..PAIR_BUCKETS).collect();
+    fullest_first.sort_by_key(|&bucket| Reverse(buckets[bucket].len()));
+
+    let (mut displacements, mut slots) = (vec![0; PAIR_BUCKETS], vec![EMPTY; PAIR_SLOTS]);
+    for bucket in fullest_first {
+        let moved = |slot: usize, by: u16| (slot + usize::from(by)) % PAIR_SLOTS;
+        let by = (0..=u16::MAX).find(|&by| buckets[bucket].iter().all(|&(slot, _)| slots[moved(slot, by)] == EMPTY))?;
+        displacements[bucket] = by;
+        for &(slot, entry) in &buckets[bucket] {
+            slots[moved(slot, by)] = entry;
+        }
+    }
+    Some((displacements, slots))
+}

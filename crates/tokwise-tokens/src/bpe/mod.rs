@@ -1,0 +1,134 @@
+//! Byte-pair encoding, for counts only: merge the neighbours of lowest rank until none merge.
+
+mod lanes;
+mod long;
+
+use std::hint::select_unpredictable;
+
+use crate::engine::NewPiece;
+use crate::layout::{ID_BITS, PAIR_BUCKETS, PAIR_SLOTS, pair_hash, pair_key};
+use lanes::Lanes;
+
+/// The rank of two symbols that do not merge.
+const NO_MERGE: u32 = u32::MAX;
+
+/// A vocabulary's merge rules, in a perfect hash table. A merged token's id is its rank.
+pub(crate) struct Rules {
+    multiplier: u64,
+    displacements: &'static [[u8; 2]; PAIR_BUCKETS],
+    slots: &'static [[u8; 8]; PAIR_SLOTS],
+    byte_ids: &'static [[u8; 4]; 256],
+    ascii_pairs: &'static [[u8; 4]; 128 * 128],
+}
+
+/// The rules that the build script wrote under a name.
+macro_rules! rules {
+    ($name:literal) => {
+        $crate::bpe::Rules::new(
+            table!($name, ".multiplier"),
+            table!($name, ".displacements"),
+            table!($name, ".slots"),
+            table!($name, ".bytes"),
+            table!($name, ".ascii_pairs"),
+        )
+    };
+}
+pub(crate) use rules;
+
+/// Views a table as `COUNT` entries of `WIDTH` bytes, so that masked indices need no bounds check.
+pub(crate) const fn entries<const WIDTH: usize, const COUNT: usize>(table: &[u8]) -> &[[u8; WIDTH]; COUNT] {
+    table.as_chunks().0.first_chunk().expect("the build script wrote the whole table")
+}
+
+impl Rules {
+    pub const fn new(
+        multiplier: &[u8],
+        displacements: &'static [u8],
+        slots: &'static [u8],
+        byte_ids: &'static [u8],
+        ascii_pairs: &'static [u8],
+    ) -> Self {
+        Self {
+            multiplier: u64::from_le_bytes(entries::<8, 1>(multiplier)[0]),
+            displacements: entries(displacements),
+            slots: entries(slots),
+            byte_ids: entries(byte_ids),
+            ascii_pairs: entries(ascii_pairs),
+        }
+    }
+
+    #[inline(always)]
+    pub fn byte_id(&self, byte: u8) -> u32 {
+        u32::from_le_bytes(self.byte_ids[usize::from(byte)])
+    }
+
+    #[inline(always)]
+    fn ascii_rank(&self, left: u8, right: u8) -> u32 {
+        u32::from_le_bytes(self.ascii_pairs[usize::from(left & 127) << 7 | usize::from(right & 127)])
+    }
+
+    /// The one slot that can hold this key.
+    #[inline(always)]
+    fn slot(&self, key: u64) -> &'static [u8; 8] {
+        let (bucket, slot) = pair_hash(key, self.multiplier);
+        &self.slots[(slot + usize::from(u16::from_le_bytes(self.displacements[bucket]))) % PAIR_SLOTS]
+    }
+
+    #[inline(always)]
+    fn rank(&self, left: u32, right: u32) -> u32 {
+        let key = pair_key(left, right);
+        rank_in(self.slot(key), key)
+    }
+}
+
+#[inline(always)]
+fn rank_in(slot: &[u8; 8], key: u64) -> u32 {
+    let entry = u64::from_le_bytes(*slot);
+    let is_match = (entry ^ key) << (64 - 2 * ID_BITS) == 0;
+    select_unpredictable(is_match, (entry as i64 >> (2 * ID_BITS)) as u32, NO_MERGE)
+}
+
+/// How a vocabulary spells a piece before any merge.
+pub(crate) trait Alphabet {
+    fn rules(&self) -> &Rules;
+
+    /// Whether the piece is ASCII with one symbol a byte.
+    fn is_plain(&self, piece: &str) -> bool;
+
+    fn spell(&self, piece: &str, symbols: &mut Vec<u32>);
+}
+
+#[derive(Default)]
+pub(crate) struct Merger {
+    narrow: Box<Lanes<16>>,
+    wide: Box<Lanes<64>>,
+    symbols: Vec<u32>,
+}
+
+impl Merger {
+    #[inline(always)]
+    pub fn count(&mut self, alphabet: &impl Alphabet, text: &str, pieces: &mut [NewPiece]) {
+        let rules = alphabet.rules();
+        for index in 0..pieces.len() {
+            let piece = &text[pieces[index].span.clone()];
+            if piece.len() <= Lanes::<16>::SYMBOLS && alphabet.is_plain(piece) {
+                self.narrow.add_ascii(rules, index, piece.as_bytes());
+            } else {
+                self.symbols.clear();
+                alphabet.spell(piece, &mut self.symbols);
+                match self.symbols.len() {
+                    length if length <= Lanes::<16>::SYMBOLS => self.narrow.add(rules, index, &self.symbols),
+                    length if length <= Lanes::<64>::SYMBOLS => self.wide.add(rules, index, &self.symbols),
+                    _ => pieces[index].tokens = long::count(rules, &std::mem::take(&mut self.symbols)),
+                }
+            }
+            let is_last = index + 1 == pieces.len();
+            if is_last || self.narrow.is_full() {
+                self.narrow.finish(rules, pieces);
+            }
+            if is_last || self.wide.is_full() {
+                self.wide.finish(rules, pieces);
+            }
+        }
+    }
+}
