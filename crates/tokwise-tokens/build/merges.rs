@@ -92,11 +92,12 @@ fn write_whole_characters(name: &str, tokens: &[Token], last_merges: &[Option<Me
         as_left.entry(merge.left).or_default().push(*merge);
         as_right.entry(merge.right).or_default().push(*merge);
     }
-    let risks = |whole: Merge, edge: fn(&Merge) -> u32, rivals: &FxHashMap<u32, Vec<Merge>>, byte: &dyn Fn(&Merge) -> u8| {
-        std::iter::successors(Some(whole), |merge| last_merges[edge(merge) as usize])
-            .flat_map(|own| rivals.get(&edge(&own)).into_iter().flatten().filter(move |rival| rival.id <= own.id))
-            .fold(0u64, |bytes, rival| bytes | 1 << (byte(rival) % 64))
-    };
+    let risks =
+        |whole: Merge, edge: fn(&Merge) -> u32, rivals: &FxHashMap<u32, Vec<Merge>>, byte: &dyn Fn(&Merge) -> u8| {
+            std::iter::successors(Some(whole), |merge| last_merges[edge(merge) as usize])
+                .flat_map(|own| rivals.get(&edge(&own)).into_iter().flatten().filter(move |rival| rival.id <= own.id))
+                .fold(0u64, |bytes, rival| bytes | 1 << (byte(rival) % 64))
+        };
 
     // Entry 0 stands for every other character, and is risky beside anything.
     let mut entries = vec![[u64::from(INERT), u64::MAX, u64::MAX]];

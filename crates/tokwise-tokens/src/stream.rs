@@ -41,7 +41,8 @@ impl Encoding {
         let work = |mut buffer: Vec<u8>, mut chunk: Option<Chunk>| -> Result<u64, StreamError> {
             let mut units = 0;
             while let Some(Chunk { offset, edges }) = chunk {
-                let skipped = if edges.first && buffer.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+                let skipped =
+                    if edges.first && buffer.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
                 let text = simdutf8::compat::from_utf8(&buffer[skipped..]).map_err(|error| {
                     source.lock().unwrap_or_else(PoisonError::into_inner).is_over = true;
                     StreamError::NotText(offset + (skipped + error.valid_up_to()) as u64)

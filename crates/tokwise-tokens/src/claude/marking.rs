@@ -64,7 +64,8 @@ pub(super) fn mark(claude: &Claude, raw: &str, edges: Edges, out: &mut Vec<u8>) 
                     begin(None, out);
                 }
                 out.extend(run.text.as_bytes());
-                let meets_one_space = next.is_some_and(|next| next.text.starts_with(' ') && !next.text.starts_with("  "));
+                let meets_one_space =
+                    next.is_some_and(|next| next.text.starts_with(' ') && !next.text.starts_with("  "));
                 out.extend((meets_one_space && run.marks_end()).then_some(END));
             }
         }
@@ -83,7 +84,9 @@ fn normalize(text: &str, folds_quotes: bool) -> Cow<'_, str> {
     let composed: Cow<str> = if is_nfc(text) { text.into() } else { text.nfc().collect() };
     let kept = composed.chars().filter_map(|character| match character {
         '\n' | '\t' => Some(character),
-        '\0' | '\u{A0}' | '\u{1680}' | '\u{2000}'..='\u{200A}' | '\u{2028}' | '\u{2029}' | '\u{202F}' | '\u{205F}' => Some(' '),
+        '\0' | '\u{A0}' | '\u{1680}' | '\u{2000}'..='\u{200A}' | '\u{2028}' | '\u{2029}' | '\u{202F}' | '\u{205F}' => {
+            Some(' ')
+        }
         '‘' | '’' if folds_quotes => Some('\''),
         '“' | '”' if folds_quotes => Some('"'),
         '\u{E000}'..='\u{F8FF}' => None,

@@ -1,0 +1,222 @@
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use rust_decimal::Decimal;
+use serde::Serialize;
+use serde_json::json;
+use tokwise::{Api, BatchLine, Image, Report, Request, Tokwise, Usage};
+
+use super::gauge_view;
+use crate::setup::{Counting, today};
+use crate::{DONE, OVER_LIMIT, Status, UNUSABLE_INPUT, files, output};
+
+/// Show what a request costs, how sure that is, and what could not be counted
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tokwise gauge request.json --draft \"And the tests?\"\n  \
+    tokwise gauge request.json --previous earlier.json earlier.response --check")]
+pub struct Gauge {
+    /// A request body or a provider's batch file; - for stdin
+    request: PathBuf,
+    /// The user's next message
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    draft: Option<String>,
+    /// An image of that message; repeatable
+    #[arg(long, value_name = "FILE")]
+    draft_image: Vec<PathBuf>,
+    /// An earlier request of the conversation and the response to it, whose usage then anchors the count
+    #[arg(long, num_args = 2, value_names = ["REQUEST", "RESPONSE"], action = clap::ArgAction::Set)]
+    previous: Vec<PathBuf>,
+    /// The model's window, in place of the catalogue's
+    #[arg(long, value_name = "N")]
+    window: Option<NonZeroU64>,
+    /// The most images in a request, in place of the catalogue's
+    #[arg(long, value_name = "N")]
+    image_limit: Option<u64>,
+    /// Exit with 3 where the window or the image limit is exceeded
+    #[arg(long)]
+    check: bool,
+    /// Print JSON; for a batch, one line a request
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    counting: Counting,
+}
+
+/// How to read a body.
+#[derive(clap::Args)]
+pub struct Reading {
+    /// anthropic, openai-chat, openai-responses or gemini [default: by the body's shape]
+    #[arg(long)]
+    api: Option<Api>,
+    /// In place of the body's model
+    #[arg(long)]
+    model: Option<String>,
+}
+
+impl Reading {
+    pub fn parse<'a>(&self, body: &'a [u8]) -> tokwise::Result<Request<'a>> {
+        Request::parse_as(body, self.api).map(|request| self.with_model(request))
+    }
+
+    fn with_model<'a>(&self, mut request: Request<'a>) -> Request<'a> {
+        if let Some(model) = &self.model {
+            request.set_model(model.clone());
+        }
+        request
+    }
+}
+
+#[derive(Serialize)]
+pub struct Priced {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<Option<String>>,
+    known: bool,
+    #[serde(flatten)]
+    pub gauge: tokwise::Gauge,
+    /// At the list price, with nothing read from the cache.
+    pub input_cost_usd: Option<Decimal>,
+    label: String,
+}
+
+/// What is the same for every request of a call.
+struct Shared {
+    tokwise: Tokwise,
+    report: Option<Report>,
+    images: Vec<Image<'static>>,
+}
+
+impl Gauge {
+    pub fn run(self) -> Result<Status> {
+        let unavailable = |error: anyhow::Error| {
+            if self.json {
+                output::print_json(&unavailable(&error))?;
+            }
+            Err(error)
+        };
+        let (body, shared) = match files::read(&self.request).and_then(|body| Ok((body, self.prepare()?))) {
+            Ok(prepared) => prepared,
+            Err(error) => return unavailable(error),
+        };
+        let gauged = match self.reading.parse(&body) {
+            Err(_) if tokwise::is_batch(&body) => return self.batch(&body, &shared),
+            parsed => parsed.and_then(|request| Ok((self.gauge(&request, &shared, false)?, request))),
+        };
+        let (priced, request) = match gauged.with_context(|| files::name(&self.request)) {
+            Ok(gauged) => gauged,
+            Err(error) => return unavailable(error),
+        };
+        if self.json {
+            output::print_json(&priced)?;
+        } else {
+            output::print(gauge_view::render(&priced, &request, &shared.tokwise)?)?;
+        }
+        self.verdict(&priced.gauge).with_context(|| files::name(&self.request))
+    }
+
+    fn prepare(&self) -> Result<Shared> {
+        let report = match &self.previous[..] {
+            [request, response] => {
+                let report = Report::on_sending(
+                    &*self.reading.parse(&files::read(request)?).with_context(|| files::name(request))?,
+                );
+                let usage = Usage::parse(&files::read(response)?).with_context(|| files::name(response))?;
+                Some(usage.iter().fold(report, Report::with_usage))
+            }
+            _ => None,
+        };
+        let image = |path: &PathBuf| {
+            Ok(Image::from_file(&files::read(path)?).unwrap_or_else(|| {
+                output::warn(format!(
+                    "{}: no PNG, JPEG, GIF, WebP, HEIF or BMP file, so its cost is not counted",
+                    files::name(path)
+                ));
+                Image::unknown()
+            }))
+        };
+        Ok(Shared {
+            tokwise: self.counting.load()?,
+            report,
+            images: self.draft_image.iter().map(image).collect::<Result<_>>()?,
+        })
+    }
+
+    fn gauge(&self, request: &Request, shared: &Shared, is_batched: bool) -> tokwise::Result<Priced> {
+        let mut history = shared.tokwise.measure(request, shared.report.as_ref())?;
+        if let Some(window) = self.window {
+            history = history.with_window(window.get());
+        }
+        if let Some(limit) = self.image_limit {
+            history = history.with_image_limit(limit);
+        }
+        let gauge = history.with_draft(self.draft.as_deref().unwrap_or_default(), &shared.images)?;
+        let mut usage = Usage::new(gauge.tokens, 0);
+        usage.services.extend(is_batched.then(|| "batch".into()));
+        let input_cost_usd = usage.input_cost(&shared.tokwise.catalogue().resolve(request.model(), gauge.api), today());
+        Ok(Priced { id: None, known: true, label: gauge.label(), gauge, input_cost_usd })
+    }
+
+    fn verdict(&self, gauge: &tokwise::Gauge) -> Result<Status> {
+        match gauge.window {
+            _ if !self.check => Ok(DONE),
+            _ if gauge.too_many_images => Ok(OVER_LIMIT),
+            None => bail!("--check needs the model's window, which is not known; state it with --window"),
+            Some(window) => Ok(if gauge.tokens > window { OVER_LIMIT } else { DONE }),
+        }
+    }
+
+    fn batch(&self, file: &[u8], shared: &Shared) -> Result<Status> {
+        let (mut rows, mut total, mut failures, mut status) = (Vec::new(), gauge_view::Total::default(), 0usize, DONE);
+        let lines = file.split(|&byte| byte == b'\n').zip(1..);
+        for (line, number) in lines
+            .filter(|(line, _)| !line.trim_ascii().is_empty() && line.trim_ascii() != tokwise::json::BYTE_ORDER_MARK)
+        {
+            let BatchLine { id, request, .. } = BatchLine::parse(line, self.reading.api);
+            let place = format!("{}:{number}", files::name(&self.request));
+            let priced = request
+                .and_then(|request| self.gauge(&self.reading.with_model(request), shared, true))
+                .map_err(|error| match error {
+                    tokwise::Error::Syntax { column, cause, .. } => anyhow!("{place}: column {column}: {cause}"),
+                    other => anyhow!("{place}: {other}"),
+                });
+            let verdict = match priced {
+                Ok(priced) => {
+                    let verdict = self.verdict(&priced.gauge).context(place);
+                    total.add(&priced);
+                    if self.json {
+                        output::print_json(&Priced { id: Some(id), ..priced })?;
+                    } else {
+                        rows.push(gauge_view::row(id, &priced));
+                    }
+                    verdict
+                }
+                Err(error) => {
+                    if self.json {
+                        let mut line = unavailable(&error);
+                        line["id"] = json!(id);
+                        output::print_json(&line)?;
+                    }
+                    failures += 1;
+                    Err(error)
+                }
+            };
+            status = match verdict.inspect_err(output::error) {
+                Ok(verdict) if status != UNUSABLE_INPUT => status.max(verdict),
+                _ => UNUSABLE_INPUT,
+            };
+        }
+        if !self.json {
+            output::print(gauge_view::batch(rows, &total, failures))?;
+        }
+        Ok(status)
+    }
+}
+
+fn unavailable(error: &anyhow::Error) -> serde_json::Value {
+    let unknown = "api model tokenizer tokens history_tokens tool_tokens turn_tool_tokens draft_tokens is_estimate history_is_reported \
+                   stale window images draft_images uncounted_images image_limit too_many_images uncounted input_cost_usd";
+    let nulls = unknown.split_whitespace().map(|field| (field, json!(null)));
+    nulls.chain([("known", json!(false)), ("error", json!(format!("{error:#}")))]).collect()
+}

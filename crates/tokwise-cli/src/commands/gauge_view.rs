@@ -1,0 +1,169 @@
+//! The gauge for people.
+
+use anyhow::Result;
+use rust_decimal::Decimal;
+use tokwise::prune::Options;
+use tokwise::{Gauge, Request, Share, ShareKind, Stale, Tokwise, grouped};
+
+use super::gauge::Priced;
+use crate::output::{BOLD, DIM, RED, YELLOW, bar, counted, dollars, plain, styled, table};
+
+const LARGEST_SHARES: usize = 8;
+
+pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<String> {
+    let gauge = &priced.gauge;
+    let mark = if gauge.is_estimate { "~" } else { "" };
+    let mut lines = vec![format!(
+        "{} {}",
+        styled(BOLD, plain(gauge.model.as_deref().unwrap_or("no model named"))),
+        styled(DIM, request.api())
+    )];
+    lines.push(gauge.fill().map(|fill| bar(fill, 30) + " ").unwrap_or_default() + &styled(BOLD, plain(gauge.label())));
+    lines.push(styled(DIM, plain(basis(gauge, tokwise))));
+    lines.extend([String::new(), shares(gauge, mark), String::new()]);
+
+    let mut fact = |name: &str, text: String| lines.push(format!("{}{text}", styled(DIM, format!("{name:<13}"))));
+    if gauge.tool_tokens > 0 {
+        let [all, turn] = [gauge.tool_tokens, gauge.turn_tool_tokens].map(grouped);
+        fact("Tool traffic", format!("{mark}{all} tokens, {mark}{turn} of them since the last user turn"));
+    }
+    let catalogue = tokwise.catalogue();
+    fact(
+        "Input price",
+        match priced.input_cost_usd {
+            Some(cost) => format!("{mark}{} uncached, at the list prices of {}", dollars(Some(cost)), catalogue.date()),
+            None => "unknown".into(),
+        },
+    );
+    if gauge.window.is_none() {
+        fact(
+            "Window",
+            format!(
+                "unknown; state it with --window{}",
+                if gauge.model.is_none() { ", or name the model with --model" } else { "" }
+            ),
+        );
+    }
+    if gauge.images > 0 {
+        let limit = gauge.image_limit.map(|limit| format!(" of at most {}", grouped(limit))).unwrap_or_default();
+        let text = format!("{}{limit}, {} not counted", grouped(gauge.images), grouped(gauge.uncounted_images));
+        fact("Images", if gauge.too_many_images { styled(RED, text + ": too many") } else { text });
+    }
+    fact(
+        "Not counted",
+        if gauge.uncounted.is_empty() { "nothing".into() } else { styled(YELLOW, plain(gauge.uncounted.join(", "))) },
+    );
+    if gauge.tool_tokens > 0 {
+        let plan = tokwise.prune(request, &Options::threshold(), None)?.plan;
+        fact(
+            "Prunable",
+            match plan.indices().len() {
+                0 => format!("nothing: {}", plan.reason()),
+                results => format!(
+                    "{mark}{} tokens in {}; see `tokwise prune --dry-run`",
+                    grouped(plan.reclaimed_tokens()?),
+                    counted(results, "old result")
+                ),
+            },
+        );
+    }
+    Ok(lines.join("\n"))
+}
+
+fn basis(gauge: &Gauge, tokwise: &Tokwise) -> String {
+    let model = tokwise.catalogue().resolve(gauge.model.as_deref(), gauge.api);
+    let error = match tokwise.catalogue().accuracy(&model).filter(|_| model.tokenizer == gauge.tokenizer) {
+        Some(measured) => format!(
+            "exact on {} % of {} recorded text requests, 95 % within {} %",
+            measured.exact_percent,
+            grouped(measured.requests),
+            measured.p95_error_percent
+        ),
+        None => "its error for this model is not measured".into(),
+    };
+    let local = if gauge.is_estimate {
+        format!("estimated with {} ({error})", gauge.tokenizer)
+    } else {
+        format!("counted with {}", gauge.tokenizer)
+    };
+    let why = |stale: Stale| match stale {
+        Stale::ModelChanged => "the model has changed",
+        Stale::NoUsage => "it states no usage",
+        _ => "the history has changed",
+    };
+    match gauge.stale {
+        Some(stale) => format!("{local}; the earlier report went unused, since {}", why(stale)),
+        None if gauge.history_is_reported => format!("reported by the provider; what came since is {local}"),
+        None => local,
+    }
+}
+
+fn shares(gauge: &Gauge, mark: &str) -> String {
+    let name = |share: &Share| match (share.kind, &share.tool) {
+        (ShareKind::System, _) => "system prompt".into(),
+        (ShareKind::ToolDefinitions, _) => "tool definitions".into(),
+        (ShareKind::Reasoning, _) => "sealed reasoning".into(),
+        (ShareKind::Images, _) => "images".into(),
+        (ShareKind::Calls, _) => "tool calls".into(),
+        (ShareKind::Results, tool) => format!("results of {}", tool.as_deref().unwrap_or("unnamed tools")),
+        _ => "messages".to_owned(),
+    };
+    let (largest, rest) = gauge.shares.split_at(gauge.shares.len().min(LARGEST_SHARES));
+    let others =
+        (!rest.is_empty()).then(|| (counted(rest.len(), "smaller part"), rest.iter().map(|share| share.tokens).sum()));
+    let local: u64 = gauge.shares.iter().map(|share| share.tokens).sum();
+    let hidden = gauge
+        .history_tokens
+        .checked_sub(local)
+        .filter(|&tokens| tokens > 0)
+        .map(|tokens| ("only in the provider's report".into(), tokens));
+    let parts = largest.iter().map(|share| (name(share), share.tokens)).chain(others).chain(hidden);
+    table(&["Part", ">Tokens"], parts.map(|(name, tokens)| vec![name, format!("{mark}{}", grouped(tokens))]))
+}
+
+#[derive(Default)]
+pub struct Total {
+    requests: u64,
+    tokens: u64,
+    cost: Decimal,
+    unpriced: u64,
+    incomplete: u64,
+    is_estimate: bool,
+}
+
+impl Total {
+    pub fn add(&mut self, priced: &Priced) {
+        self.requests += 1;
+        self.tokens += priced.gauge.tokens;
+        self.cost += priced.input_cost_usd.unwrap_or_default();
+        self.unpriced += u64::from(priced.input_cost_usd.is_none());
+        self.incomplete += u64::from(!priced.gauge.uncounted.is_empty());
+        self.is_estimate |= priced.gauge.is_estimate;
+    }
+}
+
+pub fn row(id: Option<String>, priced: &Priced) -> Vec<String> {
+    vec![
+        id.unwrap_or_default(),
+        priced.gauge.model.clone().unwrap_or_default(),
+        dollars(priced.input_cost_usd),
+        priced.gauge.label(),
+    ]
+}
+
+pub fn batch(rows: Vec<Vec<String>>, total: &Total, failures: usize) -> String {
+    let mark = if total.is_estimate { "~" } else { "" };
+    let mut summary = format!("{}: {mark}{} tokens", counted(total.requests, "request"), grouped(total.tokens));
+    if total.unpriced < total.requests {
+        summary += &format!(", {mark}{} of input at batch prices", dollars(Some(total.cost)));
+    }
+    let caveats = [
+        (total.unpriced, "without a price"),
+        (total.incomplete, "with content that is not counted"),
+        (failures as u64, "more could not be used"),
+    ];
+    summary.extend(
+        caveats.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("; {} {what}", grouped(*count))),
+    );
+    format!("{}\n\n{}", table(&["Id", "Model", ">Input price", "Size"], rows), styled(BOLD, summary))
+}

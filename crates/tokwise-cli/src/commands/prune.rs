@@ -1,0 +1,222 @@
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::Serialize;
+use tokwise::prune::{Cleared, Options, PROVIDER_CLEARING_BETA, State};
+use tokwise::{Api, grouped};
+
+use super::gauge::Reading;
+use crate::setup::Counting;
+use crate::{DONE, Status, files, output};
+
+/// Clear old tool results from a request
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tokwise prune request.json --dry-run\n  \
+    tokwise prune request.json --policy auto --state chat.state -o pruned.json")]
+pub struct Prune {
+    /// A request body; - for stdin
+    request: PathBuf,
+    /// `threshold` ignores the prompt cache; `auto` weighs it, and needs --state
+    #[arg(long, value_enum, ignore_case = true, default_value = "threshold")]
+    policy: Policy,
+    #[command(flatten)]
+    tuning: Tuning,
+    /// The policy's memory between the requests of one conversation; made where missing
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// When the request is sent [default: now]
+    #[arg(long, value_name = "RFC3339")]
+    at: Option<Timestamp>,
+    /// `auto`: the window to fit into, in place of the catalogue's
+    #[arg(long, value_name = "N")]
+    window: Option<NonZeroU64>,
+    /// Treat a prefix-bound model as not bound. The provider may then answer 400
+    #[arg(long)]
+    unbound: bool,
+    /// Write the body here, which may be the input, and print the report
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Print the report, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    counting: Counting,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Policy {
+    Off,
+    Threshold,
+    Auto,
+}
+
+/// The settings that `prune`, `proxy` and `run` share.
+#[derive(clap::Args)]
+pub struct Tuning {
+    /// Keep the newest results that hold this many tokens [default: 40000; auto: 10000]
+    #[arg(long, value_name = "N")]
+    protect: Option<u64>,
+    /// Clear nothing unless the older results hold this many tokens [default: 20000; auto: 0]
+    #[arg(long, value_name = "N")]
+    minimum: Option<u64>,
+    /// Clear nothing before this many user turns [default: 2]
+    #[arg(long, value_name = "N")]
+    min_turns: Option<usize>,
+    /// Never clear this tool's results; repeatable, with * and ? as wildcards
+    #[arg(long, value_name = "NAME")]
+    keep_tool: Vec<String>,
+    /// `auto`: how much dearer than unpruned a conversation may ever get [default: 2]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    risk: Option<f64>,
+    /// Give the request's own cache marks this lifetime (Anthropic); outside the promise of --risk
+    #[arg(long, value_name = "1h", value_parser = ["1h"], hide_possible_values = true)]
+    cache_ttl: Option<String>,
+    /// Have Anthropic's server clear, in place of any policy; outside the promise of --risk
+    #[arg(long)]
+    provider_clearing: bool,
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
+        .ok_or("expected a number of 0 or more")
+}
+
+impl Tuning {
+    pub fn options(&self, policy: Policy, at: Timestamp) -> Options {
+        let mut options = match policy {
+            Policy::Off => Options::off(),
+            Policy::Threshold => Options::threshold(),
+            Policy::Auto => Options::auto(at),
+        };
+        options.at = at;
+        options.protect = self.protect.unwrap_or(options.protect);
+        options.minimum = self.minimum.unwrap_or(options.minimum);
+        options.min_turns = self.min_turns.unwrap_or(options.min_turns);
+        options.risk_percent = self.risk.unwrap_or(options.risk_percent);
+        options.keep_tools.clone_from(&self.keep_tool);
+        options.lengthen_cache = self.cache_ttl.is_some();
+        options.provider_clearing = self.provider_clearing;
+        options
+    }
+}
+
+#[derive(Serialize)]
+struct Report {
+    cleared: Vec<Cleared>,
+    reclaimed_tokens: u64,
+    tokens_before: u64,
+    tokens_after: u64,
+    is_estimate: bool,
+    uncounted: Vec<String>,
+    reason: String,
+    notes: Vec<String>,
+    /// The header that the caller must send with the body.
+    required_header: Option<String>,
+}
+
+impl Prune {
+    pub fn run(self) -> Result<Status> {
+        let (body, tokwise) = (files::read(&self.request)?, self.counting.load()?);
+        let request = self.reading.parse(&body).with_context(|| files::name(&self.request))?;
+        let mut options = self.tuning.options(self.policy, self.at.unwrap_or_else(Timestamp::now));
+        (options.unbound, options.window) = (self.unbound, self.window.map(NonZeroU64::get));
+        let mut state =
+            self.state.as_ref().map(|path| read_state(path).with_context(|| files::name(path))).transpose()?;
+
+        let pruned = tokwise.prune(&request, &options, state.as_mut())?;
+        if self.unbound && tokwise.catalogue().resolve(request.model(), Some(request.api())).prefix_bound {
+            output::warn(
+                "this model binds its reasoning to the history, so the provider may answer 400 or drop that reasoning",
+            );
+        }
+        if (options.provider_clearing && !pruned.needs_beta_header)
+            || (options.lengthen_cache && request.api() != Api::Anthropic)
+        {
+            output::warn(
+                "--provider-clearing and --cache-ttl apply only to Anthropic's requests, and the first not beside `compaction`",
+            );
+        }
+        let before = tokwise.gauge(&request)?;
+        let tokens_after = match pruned.plan.indices() {
+            [] => before.tokens,
+            _ => tokwise.gauge(&*self.reading.parse(&pruned.body)?)?.tokens,
+        };
+        let report = Report {
+            cleared: pruned.plan.cleared()?,
+            reclaimed_tokens: pruned.plan.reclaimed_tokens()?,
+            tokens_before: before.tokens,
+            tokens_after,
+            is_estimate: before.is_estimate,
+            uncounted: before.uncounted,
+            reason: pruned.plan.reason().to_string(),
+            notes: pruned.plan.notes().to_vec(),
+            required_header: pruned.needs_beta_header.then(|| format!("anthropic-beta: {PROVIDER_CLEARING_BETA}")),
+        };
+
+        // The state goes first: an edit that is sent but not remembered would be undone next time.
+        if let Some((path, state)) = self.state.as_ref().zip(state).filter(|_| !self.dry_run) {
+            files::write_atomically(path, state.to_json().as_bytes())?;
+        }
+        match self.output.as_ref().filter(|path| **path != *"-") {
+            _ if self.dry_run => {}
+            Some(path) => files::write_atomically(path, &pruned.body)?,
+            None => {
+                output::print_bytes(&pruned.body)?;
+                output::tell(if self.json { serde_json::to_string(&report)? } else { report.summary() });
+                return Ok(DONE);
+            }
+        }
+        if self.json { output::print_json(&report) } else { output::print(report.render()) }.map(|()| DONE)
+    }
+}
+
+fn read_state(path: &std::path::Path) -> Result<State> {
+    // An empty file is what `mktemp` leaves.
+    match files::read_optional(path)?.filter(|bytes| !bytes.trim_ascii().is_empty()) {
+        Some(bytes) => Ok(State::from_json(&bytes)?),
+        None => Ok(State::new()),
+    }
+}
+
+impl Report {
+    fn summary(&self) -> String {
+        let mark = if self.is_estimate { "~" } else { "" };
+        let again = self.cleared.iter().filter(|cleared| !cleared.is_new).count();
+        let [before, after] = [self.tokens_before, self.tokens_after].map(grouped);
+        let mut lines = vec![match self.cleared.len() {
+            0 => format!("Nothing cleared: {}.", self.reason),
+            all => format!("Cleared {}: {mark}{before} → {mark}{after} tokens.", output::counted(all, "result")),
+        }];
+        lines.extend((again > 0).then(|| format!("The state had {again} of them cleared before.")));
+        lines.extend(
+            (!self.cleared.is_empty()).then(|| {
+                format!("{}: {}.", if again == self.cleared.len() { "Nothing new" } else { "Why" }, self.reason)
+            }),
+        );
+        lines.extend(self.notes.iter().map(|note| format!("Note: {note}.")));
+        lines.extend(self.required_header.iter().map(|header| format!("Send it with the header `{header}`.")));
+        lines.join("\n")
+    }
+
+    fn render(&self) -> String {
+        let mark = if self.is_estimate { "~" } else { "" };
+        let rows = self.cleared.iter().map(|cleared| {
+            vec![cleared.id.clone().unwrap_or("(no id)".into()), format!("{mark}{}", grouped(cleared.tokens))]
+        });
+        if self.cleared.is_empty() {
+            self.summary()
+        } else {
+            format!("{}\n\n{}", output::table(&["Result of", ">Tokens"], rows), self.summary())
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The `tokwise` command: arguments in; tables, JSON and HTML out. To use tokwise from Rust, see the `tokwise` crate.
+
+mod commands;
+mod files;
+mod output;
+#[doc(hidden)]
+pub mod setup;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use commands::*;
+
+/// Gauge, prune and audit what LLM agents send.
+#[derive(Parser)]
+#[command(name = "tokwise", bin_name = "tokwise", version, propagate_version = true)]
+#[command(after_help = "Exit status: 0 done, 1 unusable input, 2 a wrong call, 3 a limit of --check is exceeded.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Count(count::Count),
+    Gauge(gauge::Gauge),
+    Prune(prune::Prune),
+    Usage(usage::Usage),
+    Models(models::Models),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  tokwise completions bash > ~/.local/share/bash-completion/completions/tokwise")]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+/// An exit status.
+type Status = u8;
+const DONE: Status = 0;
+const UNUSABLE_INPUT: Status = 1;
+const OVER_LIMIT: Status = 3;
+
+/// Runs the command with these arguments, the first being its name, and returns its exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli.command,
+        Err(error) => {
+            drop(error.print());
+            return error.exit_code() as Status;
+        }
+    };
+    let outcome = match command {
+        Command::Count(command) => command.run(),
+        Command::Gauge(command) => command.run(),
+        Command::Prune(command) => command.run(),
+        Command::Usage(command) => command.run(),
+        Command::Models(command) => command.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tokwise", &mut script);
+            output::print_bytes(&script).map(|()| DONE)
+        }
+    };
+    outcome.unwrap_or_else(|error| {
+        // Whoever closed the pipe has read enough.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            return DONE;
+        }
+        output::error(&error);
+        UNUSABLE_INPUT
+    })
+}

@@ -1,0 +1,294 @@
+//! One view of a conversation, whichever API or app it comes from. It borrows all of its text.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::image::Image;
+use crate::json::Text;
+use crate::request::Api;
+
+/// What a model is about to read. [`Request`](crate::Request) reads one from a body; a chat app builds its own:
+///
+/// ```
+/// use tokwise::{Conversation, Part, Tokwise};
+///
+/// let mut chat = Conversation::new("gpt-4o");
+/// chat.system("Be brief.");
+/// chat.user([Part::text("What is in notes.txt?")]);
+/// chat.assistant([Part::call("1", "read", r#"{"path": "notes.txt"}"#)]);
+/// chat.tool([Part::result("1", [Part::text("Buy milk.")])]);
+///
+/// let gauge = Tokwise::new().gauge(&chat)?;
+/// assert!(0 < gauge.tool_tokens && gauge.tool_tokens < gauge.tokens);
+/// # Ok::<(), tokwise::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Conversation<'a> {
+    pub(crate) api: Option<Api>,
+    pub(crate) model: Option<Cow<'a, str>>,
+    /// The system prompt, where the API keeps it apart from the messages.
+    pub(crate) system: Option<Message<'a>>,
+    pub(crate) tools: Vec<Tool<'a>>,
+    pub(crate) settings: Settings<'a>,
+    pub(crate) messages: Vec<Message<'a>>,
+}
+
+impl<'a> Conversation<'a> {
+    /// An empty conversation with this model.
+    pub fn new(model: impl Into<Cow<'a, str>>) -> Self {
+        Self { model: Some(model.into()), ..Self::default() }
+    }
+
+    /// The model that is named, if any.
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
+    }
+
+    /// Names another model. Gemini's bodies name none, since it is in the URL.
+    pub fn set_model(&mut self, model: impl Into<Cow<'a, str>>) {
+        self.model = Some(model.into());
+    }
+
+    /// Sets the system prompt.
+    pub fn system(&mut self, text: &'a str) -> &mut Self {
+        self.system = Some(Message::new(Role::System, vec![Content::Text(text.into())]));
+        self
+    }
+
+    /// Offers the model a tool. `schema` is the JSON Schema of its arguments.
+    pub fn define_tool(&mut self, name: &'a str, description: &'a str, schema: &'a str) -> &mut Self {
+        self.tools.push(Tool { name: name.into(), description: description.into(), schema, ..Tool::default() });
+        self
+    }
+
+    /// Adds a message of the user.
+    pub fn user(&mut self, parts: impl IntoIterator<Item = Part<'a>>) -> &mut Self {
+        self.push(Role::User, parts.into_iter().map(|part| part.0))
+    }
+
+    /// Adds an answer. A leading `<think>` block is left out, since no request carries it.
+    pub fn assistant(&mut self, parts: impl IntoIterator<Item = Part<'a>>) -> &mut Self {
+        let carried = parts.into_iter().filter_map(|part| match part.0 {
+            Content::Text(Text::Plain(text)) if text.trim_start().starts_with("<think>") => {
+                let answer = text.split_once("</think>").map_or("", |(_, answer)| answer.trim_start());
+                (!answer.is_empty()).then_some(Content::Text(answer.into()))
+            }
+            other => Some(other),
+        });
+        self.push(Role::Assistant, carried)
+    }
+
+    /// Adds the results of the last answer's calls.
+    pub fn tool(&mut self, results: impl IntoIterator<Item = Part<'a>>) -> &mut Self {
+        self.push(Role::Tool, results.into_iter().map(|part| part.0))
+    }
+
+    fn push(&mut self, role: Role, parts: impl Iterator<Item = Content<'a>>) -> &mut Self {
+        self.messages.push(Message::new(role, parts.collect()));
+        self
+    }
+
+    /// The system messages that open the history.
+    pub(crate) fn opening_messages(&self) -> &[Message<'a>] {
+        &self.messages[..self.messages.iter().take_while(|message| message.role == Role::System).count()]
+    }
+
+    pub(crate) fn system_messages(&self) -> impl Iterator<Item = &Message<'a>> {
+        self.system.iter().chain(self.opening_messages())
+    }
+
+    /// Gives each result the name of the call it answers: the latest one with its id.
+    pub(crate) fn tool_names(&self) -> Vec<Vec<Text<'a>>> {
+        let mut calls = std::collections::HashMap::new();
+        let mut name_of = |part: &Content<'a>| match part {
+            Content::Call(call) => {
+                calls.insert(call.id.map(Text::decode), call.name);
+                None
+            }
+            Content::Result(result) => {
+                Some(result.name.or_else(|| calls.get(&result.id.map(Text::decode)).copied()).unwrap_or_default())
+            }
+            _ => None,
+        };
+        self.messages.iter().map(|message| message.parts.iter().filter_map(&mut name_of).collect()).collect()
+    }
+}
+
+/// A piece of a message that an app builds.
+#[derive(Clone, Debug)]
+pub struct Part<'a>(Content<'a>);
+
+impl<'a> Part<'a> {
+    /// Plain text.
+    pub fn text(text: &'a str) -> Self {
+        Self(Content::Text(text.into()))
+    }
+
+    /// An image.
+    pub fn image(image: Image<'a>) -> Self {
+        Self(Content::Image(image))
+    }
+
+    /// The model's call of a tool; `arguments` is JSON.
+    pub fn call(id: &'a str, name: &'a str, arguments: &'a str) -> Self {
+        let (id, name, arguments) = (Some(id.into()), name.into(), arguments.into());
+        Self(Content::Call(Call { id, name, arguments, is_stored: false }))
+    }
+
+    /// What the call with this id returned.
+    pub fn result(id: &'a str, content: impl IntoIterator<Item = Part<'a>>) -> Self {
+        let content = content.into_iter().map(|part| part.0).collect();
+        Self(Content::Result(Box::new(ToolResult { id: Some(id.into()), content, ..ToolResult::default() })))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    System,
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Message<'a> {
+    pub role: Role,
+    pub parts: Vec<Content<'a>>,
+    /// OpenAI: the speaker's name.
+    pub name: Option<Text<'a>>,
+    /// OpenAI: a remark between calls, not the final answer.
+    pub is_commentary: bool,
+    /// Gemini: the role may be left out, which saves its token.
+    pub states_role: bool,
+}
+
+impl<'a> Message<'a> {
+    pub fn new(role: Role, mut parts: Vec<Content<'a>>) -> Self {
+        parts.shrink_to_fit();
+        Self { role, parts, name: None, is_commentary: false, states_role: true }
+    }
+
+    /// Whether the user says something here, rather than only returning results.
+    pub fn is_user_turn(&self) -> bool {
+        self.role == Role::User && self.parts.iter().any(|part| !matches!(part, Content::Result(_)))
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call<'a>> {
+        self.parts.iter().filter_map(|part| if let Content::Call(call) = part { Some(call) } else { None })
+    }
+
+    pub fn reasoning(&self) -> impl Iterator<Item = &Reasoning<'a>> {
+        self.parts
+            .iter()
+            .filter_map(|part| if let Content::Reasoning(reasoning) = part { Some(reasoning) } else { None })
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = &ToolResult<'a>> {
+        self.parts.iter().filter_map(|part| if let Content::Result(result) = part { Some(&**result) } else { None })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Content<'a> {
+    Text(Text<'a>),
+    Image(Image<'a>),
+    Call(Call<'a>),
+    Result(Box<ToolResult<'a>>),
+    Reasoning(Reasoning<'a>),
+    /// Something whose cost the body does not tell: its kind, and its JSON.
+    Opaque(Cow<'a, str>, &'a str),
+}
+
+pub(crate) fn texts<'p, 'a>(parts: &'p [Content<'a>]) -> impl Iterator<Item = Text<'a>> + Clone + 'p {
+    parts.iter().filter_map(|part| if let Content::Text(text) = part { Some(*text) } else { None })
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Call<'a> {
+    pub id: Option<Text<'a>>,
+    pub name: Text<'a>,
+    /// Decodes to JSON, or to free text for a custom tool.
+    pub arguments: Text<'a>,
+    /// OpenAI: the item carries the id under which the server stored it.
+    pub is_stored: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ToolResult<'a> {
+    pub id: Option<Text<'a>>,
+    pub name: Option<Text<'a>>,
+    pub content: Vec<Content<'a>>,
+    /// Gemini: the whole `response` object. `content` then has a text only if that is the object's one value.
+    pub object: Option<&'a str>,
+    pub is_error: bool,
+    pub loads_tool: bool,
+    /// Where the payload lies in the body.
+    pub payload: Option<Range<usize>>,
+    /// Gemini: where the media beside the payload lie.
+    pub media: Option<Range<usize>>,
+    /// A cache mark inside the payload, which must outlive it.
+    pub inner_mark: Option<&'a str>,
+}
+
+/// Reasoning that the vendor counts, though the body holds it only in cipher or in summary.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reasoning<'a> {
+    pub summary: Text<'a>,
+    pub cipher: Text<'a>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tool<'a> {
+    pub name: Text<'a>,
+    pub description: Text<'a>,
+    /// JSON, or empty.
+    pub schema: &'a str,
+    /// The whole definition as JSON, or empty where an app made it.
+    pub raw: &'a str,
+    pub kind: ToolKind,
+}
+
+impl<'a> Tool<'a> {
+    /// All that decides how it is rendered.
+    pub fn inputs(&self) -> [Text<'a>; 3] {
+        if self.raw.is_empty() {
+            [self.name, self.description, self.schema.into()]
+        } else {
+            [self.raw.into(), "".into(), "".into()]
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum ToolKind {
+    #[default]
+    Function,
+    /// OpenAI: takes free text.
+    Custom,
+    /// Not in the prompt until something refers to it.
+    Deferred,
+    /// Defined by the vendor, in words that the body does not hold.
+    Server,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum ToolChoice<'a> {
+    #[default]
+    Auto,
+    Any,
+    Named(Text<'a>),
+}
+
+/// The request's options that change the prompt. JSON is empty where the option is not set.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings<'a> {
+    pub tool_choice: ToolChoice<'a>,
+    pub one_call_at_a_time: bool,
+    /// JSON: an object with `schema`, and perhaps `name` and `description`.
+    pub response_format: &'a str,
+    /// JSON: Anthropic's `thinking`, or OpenAI's `reasoning`.
+    pub reasoning: &'a str,
+    pub has_task_budget: bool,
+    /// JSON: a reference to history that the server holds.
+    pub server_state: &'a str,
+}

@@ -1,0 +1,206 @@
+//! How a conversation becomes input tokens, vendor by vendor.
+//!
+//! No vendor publishes its rendering. These rules reproduce recorded counts, and need not be the real text.
+//! Their constants are in the catalogue. `docs/accuracy.md` says which rules the recordings confirm.
+
+mod anthropic;
+mod counter;
+mod gemini;
+mod openai;
+mod schema;
+
+use serde::Deserialize;
+
+pub(crate) use counter::{Counter, Counts, concatenated};
+
+use crate::conversation::{Content, Conversation, Message, Role, ToolResult};
+use crate::json::{Style, Text, reread};
+use crate::{Report, ShareKind};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(tag = "style", rename_all = "lowercase")]
+pub(crate) enum Framing {
+    OpenAi(openai::Constants),
+    Anthropic(anthropic::Constants),
+    Gemini(gemini::Constants),
+}
+
+/// The start of a conversation, and what to count it with.
+pub(crate) struct Prompt<'p, 'a> {
+    pub conversation: &'p Conversation<'a>,
+    pub messages: &'p [Message<'a>],
+    pub counter: &'p Counter,
+    /// For each message, the names of the tools whose results it holds.
+    pub tool_names: &'p [Vec<Text<'a>>],
+    /// The report on the request that ended before the answer at `report.messages`.
+    pub report: Option<&'p Report>,
+}
+
+/// Where the tokens of a prompt lie.
+#[derive(Default)]
+pub(crate) struct Tally<'a> {
+    pub entries: Vec<Entry<'a>>,
+    /// A chat template gave the total, so the framing is not borrowed from another vendor.
+    pub is_templated: bool,
+}
+
+pub(crate) struct Entry<'a> {
+    /// `None` before the messages.
+    pub message: Option<usize>,
+    pub kind: ShareKind,
+    pub tool: Option<Text<'a>>,
+    pub tokens: i64,
+    pub is_guess: bool,
+}
+
+impl<'a> Tally<'a> {
+    fn add(&mut self, message: impl Into<Option<usize>>, kind: ShareKind, tokens: i64) {
+        self.entries.push(Entry { message: message.into(), kind, tool: None, tokens, is_guess: false });
+    }
+
+    fn add_result(&mut self, message: usize, tool: Text<'a>, tokens: i64) {
+        self.entries.push(Entry {
+            message: Some(message),
+            kind: ShareKind::Results,
+            tool: Some(tool),
+            tokens,
+            is_guess: false,
+        });
+    }
+
+    /// Results that were counted as one text share its tokens by their length.
+    fn add_results(&mut self, results: &[Answered<'_, 'a>], tokens: i64) {
+        let weight = |result: &ToolResult| 1 + result.texts().map(|text| text.spelling().len() as i128).sum::<i128>();
+        let (mut weights, mut left): (i128, _) = (results.iter().map(|each| weight(each.result)).sum(), tokens);
+        for each in results {
+            let share = (i128::from(left) * weight(each.result) / weights) as i64;
+            self.add_result(each.message, each.tool, share);
+            (weights, left) = (weights - weight(each.result), left - share);
+        }
+    }
+
+    fn add_reasoning(&mut self, message: usize, tokens: i64, is_guess: bool) {
+        self.entries.push(Entry { message: Some(message), kind: ShareKind::Reasoning, tool: None, tokens, is_guess });
+    }
+
+    pub fn sum(&self, which: impl Fn(&Entry) -> bool) -> i64 {
+        self.entries.iter().filter(|entry| which(entry)).map(|entry| entry.tokens).sum()
+    }
+
+    pub fn total(&self) -> i64 {
+        self.sum(|_| true)
+    }
+}
+
+/// A result, with the index of its message and the name of its tool.
+#[derive(Clone, Copy)]
+struct Answered<'p, 'a> {
+    message: usize,
+    tool: Text<'a>,
+    result: &'p ToolResult<'a>,
+}
+
+impl<'p, 'a> Prompt<'p, 'a> {
+    pub fn tally(&self) -> Tally<'a> {
+        let mut tally = Tally::default();
+        match self.counter.catalogue.framing(&self.counter.model) {
+            Framing::OpenAi(constants) => openai::count(self, constants, &mut tally),
+            Framing::Anthropic(constants) => anthropic::count(self, constants, &mut tally),
+            Framing::Gemini(constants) => gemini::count(self, constants, &mut tally),
+        }
+        if let Some(whole) = self.counter.tokenizer.count_prompt(self.conversation, self.messages.len()) {
+            // The template decides the total. The other vendor's framing only says roughly where the tokens lie.
+            let (whole, framed) = (self.counter.accept(whole), tally.total().max(1));
+            for entry in &mut tally.entries {
+                (entry.tokens, entry.is_guess) =
+                    ((i128::from(entry.tokens) * i128::from(whole) / i128::from(framed)) as i64, false);
+            }
+            tally.add(None, ShareKind::Messages, whole - tally.total());
+            tally.is_templated = true;
+        }
+        self.add_images(&mut tally);
+        tally
+    }
+
+    fn add_images(&self, tally: &mut Tally<'a>) {
+        for (index, message) in self.messages.iter().enumerate() {
+            let in_results =
+                self.results(index).map(|each| (&each.result.content, ShareKind::Results, Some(each.tool)));
+            for (parts, kind, tool) in in_results.chain([(&message.parts, ShareKind::Images, None)]) {
+                let images = parts
+                    .iter()
+                    .filter_map(|part| if let Content::Image(image) = part { self.counter.image(image) } else { None });
+                tally.entries.extend(images.map(|tokens| Entry {
+                    message: Some(index),
+                    kind,
+                    tool,
+                    tokens,
+                    is_guess: true,
+                }));
+            }
+        }
+    }
+
+    fn results(&self, message: usize) -> impl Iterator<Item = Answered<'p, 'a>> + use<'p, 'a> {
+        let named = self.messages[message].results().zip(&self.tool_names[message]);
+        named.map(move |(result, &tool)| Answered { message, tool, result })
+    }
+
+    /// The report, if the message at this index opens the answer that it was given for.
+    fn report_on(&self, message: usize) -> Option<&'p Report> {
+        self.report.filter(|report| report.messages == message)
+    }
+}
+
+impl Framing {
+    /// What one more user message adds beside its content, after a message of this role.
+    pub fn draft_overhead(&self, last: Option<Role>) -> i64 {
+        match self {
+            Self::OpenAi(_) => openai::MESSAGE,
+            Self::Anthropic(constants) => constants.draft_overhead(last),
+            Self::Gemini(constants) => constants.role,
+        }
+    }
+
+    pub fn draft_text(&self, counter: &Counter, text: &str) -> i64 {
+        match self {
+            Self::Anthropic(constants) if constants.has_special_tokens => counter.fresh_inline(text),
+            _ => counter.fresh(text),
+        }
+    }
+}
+
+impl<'a> ToolResult<'a> {
+    /// Its text; for a Gemini result that is no single string, its JSON as spelled.
+    pub fn texts(&self) -> impl Iterator<Item = Text<'a>> + Clone + '_ {
+        crate::conversation::texts(&self.content).chain(self.structure().map(Text::Plain))
+    }
+
+    pub fn structure(&self) -> Option<&'a str> {
+        self.object.filter(|_| !matches!(self.content.first(), Some(Content::Text(_))))
+    }
+}
+
+impl Counter {
+    /// The tokens of a part on its own, without framing. What cannot be counted weighs nothing.
+    pub fn weigh(&self, part: &Content) -> i64 {
+        match part {
+            Content::Text(text) => self.text(*text),
+            Content::Image(image) => self.image(image).unwrap_or(0),
+            Content::Call(call) => self.text(call.name) + self.text(call.arguments),
+            Content::Result(result) => {
+                let structure = result.structure().map_or(0, |raw| self.compact_json(raw));
+                structure + result.content.iter().map(|inner| self.weigh(inner)).sum::<i64>()
+            }
+            // Ciphertext holds a token in about five characters.
+            Content::Reasoning(reasoning) => {
+                self.text(reasoning.summary).max(reasoning.cipher.spelling().len() as i64 / 5)
+            }
+            Content::Opaque(..) => 0,
+        }
+    }
+
+    pub fn compact_json(&self, raw: &str) -> i64 {
+        self.rendered("json", [raw.into()], || self.fresh(&reread(raw, |value| Style::COMPACT.write(value))))
+    }
+}

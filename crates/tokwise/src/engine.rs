@@ -1,0 +1,97 @@
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::count::{Counter, Counts};
+use crate::{Api, Catalogue, Encoding, Error, Model, Result, Tokenizer};
+
+/// Counts that are remembered, at about 50 bytes each.
+const REMEMBERED_COUNTS: usize = 100_000;
+
+type Loader = dyn Fn(&str) -> Result<Arc<dyn Tokenizer>> + Send + Sync;
+
+/// The entry point: a catalogue of models, a choice of tokenizer, and a bounded memory of counts.
+///
+/// Keep one for the life of the program, so that each part of a conversation is counted once. Clones share
+/// the memory, and it may be used from many threads.
+#[derive(Clone)]
+pub struct Tokwise {
+    catalogue: Catalogue,
+    tokenizer: Option<Arc<dyn Tokenizer>>,
+    loader: Option<Arc<Loader>>,
+    loaded: Arc<Mutex<HashMap<String, Result<Arc<dyn Tokenizer>>>>>,
+    counts: Arc<Counts>,
+}
+
+impl Default for Tokwise {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Tokwise {
+    /// With the built-in catalogue, and each model's own tokenizer.
+    pub fn new() -> Self {
+        Self {
+            catalogue: Catalogue::built_in().clone(),
+            tokenizer: None,
+            loader: None,
+            loaded: Arc::default(),
+            counts: Arc::new(Counts::new(REMEMBERED_COUNTS)),
+        }
+    }
+
+    /// Uses another catalogue.
+    #[must_use]
+    pub fn with_catalogue(self, catalogue: Catalogue) -> Self {
+        Self { catalogue, counts: Arc::new(Counts::new(REMEMBERED_COUNTS)), ..self }
+    }
+
+    /// Counts with this tokenizer, whatever the model.
+    #[must_use]
+    pub fn with_tokenizer(self, tokenizer: Arc<dyn Tokenizer>) -> Self {
+        Self { tokenizer: Some(tokenizer), ..self }
+    }
+
+    /// Calls `load`, once a name, for each tokenizer in the catalogue that is not built in.
+    #[must_use]
+    pub fn with_loader(self, load: impl Fn(&str) -> Result<Arc<dyn Tokenizer>> + Send + Sync + 'static) -> Self {
+        Self { loader: Some(Arc::new(load)), loaded: Arc::default(), ..self }
+    }
+
+    /// The catalogue in use.
+    pub fn catalogue(&self) -> &Catalogue {
+        &self.catalogue
+    }
+
+    /// The tokenizer that counts for a model, and whether its counts are estimates there.
+    ///
+    /// # Errors
+    /// If the model's tokenizer cannot be loaded.
+    pub fn tokenizer_for(&self, model: &Model) -> Result<(Arc<dyn Tokenizer>, bool)> {
+        let tokenizer = match (&self.tokenizer, model.tokenizer.parse::<Encoding>(), &self.loader) {
+            (Some(chosen), ..) => chosen.clone(),
+            (None, Ok(encoding), _) => Arc::new(encoding),
+            (None, Err(_), Some(load)) => {
+                let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+                loaded.entry(model.tokenizer.clone()).or_insert_with(|| load(&model.tokenizer)).clone()?
+            }
+            (None, Err(unknown), None) => {
+                return Err(Error::Tokenizer { name: model.tokenizer.clone(), cause: unknown.to_string() });
+            }
+        };
+        // Whoever brings a tokenizer for a model that has no known one is taken at their word.
+        let is_own = if model.tokenizer_is_assumed {
+            tokenizer.encoding().is_none()
+        } else {
+            tokenizer.name() == model.tokenizer
+        };
+        let is_estimate = !(is_own && tokenizer.is_exact());
+        Ok((tokenizer, is_estimate))
+    }
+
+    pub(crate) fn counter(&self, model: Option<&str>, api: Option<Api>) -> Result<Counter> {
+        let model = self.catalogue.resolve(model, api).into_owned();
+        let (tokenizer, is_estimate) = self.tokenizer_for(&model)?;
+        Ok(Counter::new(model, self.catalogue.clone(), tokenizer, is_estimate, self.counts.clone()))
+    }
+}

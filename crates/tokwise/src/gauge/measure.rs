@@ -1,0 +1,230 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Gauge, Report, Share, ShareKind};
+use crate::conversation::{Content, Message, Role, ToolKind};
+use crate::count::{Counter, Entry, Prompt, Tally};
+use crate::{Conversation, Image, Result, Tokwise};
+
+/// A history that has been measured once. A draft on top of it costs only its own counting.
+///
+/// ```
+/// use tokwise::{Conversation, Part, Tokwise};
+///
+/// let mut chat = Conversation::new("gpt-4o");
+/// chat.user([Part::text("Hello")]).assistant([Part::text("Hi!")]);
+/// let history = Tokwise::new().measure(&chat, None)?;
+/// assert_eq!(history.with_draft("How are", &[])?.label(), "14 + ~6 / 128,000 tokens (0%)");
+/// # Ok::<(), tokwise::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Measurement {
+    history: Gauge,
+    counter: Counter,
+    last_role: Option<Role>,
+}
+
+impl Tokwise {
+    /// What a conversation costs, counted afresh.
+    ///
+    /// # Errors
+    /// If the tokenizer fails. The gauge is then unavailable, and nothing should be shown in its place.
+    pub fn gauge(&self, conversation: &Conversation) -> Result<Gauge> {
+        Ok(self.measure(conversation, None)?.history)
+    }
+
+    /// Measures a history. Where `report` still describes its start, only what came since is counted here.
+    ///
+    /// # Errors
+    /// As for [`gauge`](Self::gauge).
+    pub fn measure(&self, conversation: &Conversation, report: Option<&Report>) -> Result<Measurement> {
+        let counter = self.counter(conversation.model(), conversation.api)?;
+        let prompt = report.map(|report| report.prompt_of(conversation, self.catalogue()));
+        let anchor = report.zip(prompt.and_then(Result::ok));
+        let (messages, tool_names) = (&conversation.messages[..], &conversation.tool_names()[..]);
+        let whole =
+            Prompt { conversation, messages, counter: &counter, tool_names, report: anchor.map(|anchor| anchor.0) };
+        let tally = whole.tally();
+
+        // The index of the first message that no report covers; `None` where the preamble is not covered either.
+        let local = anchor.map(|(report, _)| report.messages);
+        let mut unknown = Unknown::of(conversation, local, &counter);
+        let mut is_guess = tally.entries.iter().any(|entry| entry.is_guess && entry.message >= local);
+        let mut tokens = tally.total();
+        if let Some((report, reported)) = anchor {
+            let earlier = Prompt { messages: &messages[..report.messages], report: None, ..whole }.tally();
+            let (correction, dropped) = correction(&earlier, &tally, report.messages, reported, unknown.covered == 0);
+            (tokens, is_guess) = (tokens + correction, is_guess || dropped);
+        } else {
+            is_guess |= counter.has_guessed.get();
+        }
+        counter.check()?;
+
+        let history_tokens = tokens.max(0) as u64;
+        let traffic = |since: usize| {
+            let is_traffic = |entry: &Entry| {
+                matches!(entry.kind, ShareKind::Calls | ShareKind::Results) && entry.message >= Some(since)
+            };
+            (tally.sum(is_traffic).max(0) as u64).min(history_tokens)
+        };
+        // Another vendor's framing around a tokenizer that was brought along is only a likeness.
+        let is_framed = counter.tokenizer.encoding().is_some() || tally.is_templated;
+        let mut history = Gauge {
+            api: conversation.api,
+            model: conversation.model().map(Into::into),
+            tokenizer: counter.tokenizer.name().into(),
+            tokens: history_tokens,
+            history_tokens,
+            tool_tokens: traffic(0),
+            turn_tool_tokens: traffic(messages.iter().rposition(Message::is_user_turn).map_or(0, |turn| turn + 1)),
+            draft_tokens: 0,
+            is_estimate: counter.is_estimate || is_guess || !is_framed,
+            history_is_reported: anchor.is_some(),
+            stale: prompt.and_then(Result::err),
+            window: counter.model.max_input(),
+            images: unknown.images,
+            draft_images: 0,
+            uncounted_images: unknown.uncounted_images,
+            image_limit: counter.model.image_limit,
+            too_many_images: false,
+            uncounted: std::mem::take(&mut unknown.kinds).into_iter().collect(),
+            shares: shares(&tally),
+        };
+        history.check_images();
+        Ok(Measurement { history, counter, last_role: messages.last().map(|message| message.role) })
+    }
+}
+
+/// What to add to the local count of the whole, and whether it rests on a guess at reasoning that is now dropped.
+fn correction(earlier: &Tally, now: &Tally, sent: usize, reported: i64, is_all_known: bool) -> (i64, bool) {
+    let reasoning = |tally: &Tally| tally.sum(|entry| entry.kind == ShareKind::Reasoning && entry.message < Some(sent));
+    let (error, dropped) = (reported - earlier.total(), reasoning(earlier) - reasoning(now));
+    // Where all of that reasoning is gone, the report's difference from the local count was most likely in it.
+    let went_with_it =
+        if dropped > 0 && reasoning(now) == 0 && is_all_known { error.clamp(-dropped, dropped) } else { 0 };
+    (error - went_with_it, dropped > 0)
+}
+
+fn shares(tally: &Tally) -> Vec<Share> {
+    let mut sums = BTreeMap::new();
+    for entry in &tally.entries {
+        *sums.entry((entry.kind, entry.tool.filter(|tool| !tool.is_empty()).map(|tool| tool.decode()))).or_insert(0) +=
+            entry.tokens;
+    }
+    let filled = sums.into_iter().filter(|(_, tokens)| *tokens > 0);
+    let mut shares: Vec<Share> = filled
+        .map(|((kind, tool), tokens)| Share { kind, tool: tool.map(Into::into), tokens: tokens as u64 })
+        .collect();
+    shares.sort_by_key(|share| std::cmp::Reverse(share.tokens));
+    shares
+}
+
+/// The images, and the content whose cost the body does not tell.
+#[derive(Default)]
+struct Unknown {
+    images: u64,
+    uncounted_images: u64,
+    kinds: BTreeSet<String>,
+    /// How many such parts a report covers.
+    covered: usize,
+}
+
+impl Unknown {
+    fn of(conversation: &Conversation, local: Option<usize>, counter: &Counter) -> Self {
+        let mut unknown = Self::default();
+        if conversation.tools.iter().any(|tool| tool.kind == ToolKind::Server) {
+            unknown.note("server-tool", local.is_some());
+        }
+        if !conversation.settings.server_state.is_empty() {
+            unknown.note("server-state", local.is_some());
+        }
+        conversation.system.iter().for_each(|system| unknown.look_through(&system.parts, local.is_some(), counter));
+        for (index, message) in conversation.messages.iter().enumerate() {
+            unknown.look_through(&message.parts, local.is_some_and(|local| index < local), counter);
+        }
+        unknown
+    }
+
+    fn look_through(&mut self, parts: &[Content], is_covered: bool, counter: &Counter) {
+        for part in parts {
+            match part {
+                Content::Image(image) => {
+                    self.images += 1;
+                    if counter.image(image).is_none() {
+                        self.uncounted_images += u64::from(!is_covered);
+                        self.note("image", is_covered);
+                    }
+                }
+                Content::Result(result) => self.look_through(&result.content, is_covered, counter),
+                Content::Opaque(kind, _) => self.note(kind, is_covered),
+                // Only the server knows reasoning that is sent by its id alone.
+                Content::Reasoning(reasoning) if reasoning.cipher.is_empty() && reasoning.summary.is_empty() => {
+                    self.note("reasoning", is_covered);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn note(&mut self, kind: &str, is_covered: bool) {
+        if is_covered {
+            self.covered += 1;
+        } else if !self.kinds.contains(kind) {
+            self.kinds.insert(kind.to_owned());
+        }
+    }
+}
+
+impl Gauge {
+    fn check_images(&mut self) {
+        self.too_many_images = self.image_limit.is_some_and(|limit| self.images > limit);
+    }
+}
+
+impl Measurement {
+    /// States the window, in place of the catalogue's.
+    #[must_use]
+    pub fn with_window(mut self, tokens: u64) -> Self {
+        self.history.window = Some(tokens);
+        self
+    }
+
+    /// States the most images in a request, in place of the catalogue's.
+    #[must_use]
+    pub fn with_image_limit(mut self, images: u64) -> Self {
+        self.history.image_limit = Some(images);
+        self.history.check_images();
+        self
+    }
+
+    /// The history alone.
+    pub fn gauge(&self) -> Gauge {
+        self.history.clone()
+    }
+
+    /// The history and the user's next message.
+    ///
+    /// # Errors
+    /// If the tokenizer fails.
+    pub fn with_draft(&self, text: &str, images: &[Image]) -> Result<Gauge> {
+        let (mut gauge, counter) = (self.gauge(), &self.counter);
+        if text.is_empty() && images.is_empty() {
+            return Ok(gauge);
+        }
+        let framing = counter.catalogue.framing(&counter.model);
+        let sized: Vec<i64> = images.iter().filter_map(|image| counter.image(image)).collect();
+        let tokens =
+            framing.draft_overhead(self.last_role) + framing.draft_text(counter, text) + sized.iter().sum::<i64>();
+        counter.take_failure()?;
+
+        gauge.draft_tokens = tokens as u64;
+        gauge.tokens += gauge.draft_tokens;
+        gauge.draft_images = images.len() as u64;
+        gauge.images += gauge.draft_images;
+        gauge.uncounted_images += (images.len() - sized.len()) as u64;
+        if let (1.., Err(place)) = (gauge.uncounted_images, gauge.uncounted.binary_search(&"image".into())) {
+            gauge.uncounted.insert(place, "image".into());
+        }
+        gauge.check_images();
+        Ok(gauge)
+    }
+}

@@ -1,0 +1,136 @@
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{Catalogue, Conversation, Usage};
+
+const VERSION: u32 = 1;
+
+/// What the provider reported for a request, to be kept on its answer. It anchors the next gauge.
+///
+/// Take it when the request is sent, since a message that is deleted meanwhile is still inside the provider's
+/// number, and complete it when the response arrives. It holds no text, and is stored with `serde`.
+///
+/// ```
+/// use tokwise::{Conversation, Part, Report, Tokwise, Usage};
+///
+/// let mut chat = Conversation::new("claude-opus-4-6");
+/// chat.user([Part::text("Hello")]);
+/// let report = Report::on_sending(&chat).with_usage(&Usage::new(5_000, 12));
+///
+/// chat.assistant([Part::text("Hello! How can I help?")]);
+/// let gauge = Tokwise::new().measure(&chat, Some(&report))?.gauge();
+/// assert!(gauge.history_is_reported && gauge.tokens > 5_000);
+/// # Ok::<(), tokwise::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    #[serde(deserialize_with = "known_version")]
+    version: u32,
+    /// The tokens of the prompt. Without them the report states nothing.
+    #[serde(default, deserialize_with = "stated_count")]
+    pub prompt_tokens: Option<u64>,
+    /// The tokens of the answer, reasoning included.
+    #[serde(default, deserialize_with = "stated_count")]
+    pub output_tokens: Option<u64>,
+    /// The reasoning among them.
+    #[serde(default, deserialize_with = "stated_count")]
+    pub reasoning_tokens: Option<u64>,
+    /// The model that they were charged for.
+    pub model: Option<String>,
+    requested_model: Option<String>,
+    /// The number of messages that were sent.
+    pub messages: usize,
+    /// In hex, since JavaScript would round a number this large.
+    fingerprint: String,
+    #[serde(default)]
+    pub(crate) was_streamed: bool,
+    pub(crate) answer_bytes: Option<u64>,
+}
+
+/// Why a report no longer describes the start of a conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Stale {
+    /// It was charged for another model.
+    ModelChanged,
+    /// Something before the answer was edited or deleted.
+    HistoryChanged,
+    /// It states no size of the prompt.
+    NoUsage,
+}
+
+impl Report {
+    /// Notes what is being sent. It states nothing until it has a usage.
+    pub fn on_sending(conversation: &Conversation) -> Self {
+        Self {
+            version: VERSION,
+            prompt_tokens: None,
+            output_tokens: None,
+            reasoning_tokens: None,
+            model: None,
+            requested_model: conversation.model().map(Into::into),
+            messages: conversation.messages.len(),
+            fingerprint: fingerprint(conversation, conversation.messages.len()),
+            was_streamed: false,
+            answer_bytes: None,
+        }
+    }
+
+    /// Completes it with the usage of the response.
+    #[must_use]
+    pub fn with_usage(self, usage: &Usage) -> Self {
+        Self {
+            prompt_tokens: usage.prompt_tokens,
+            output_tokens: usage.output_tokens,
+            reasoning_tokens: usage.reasoning_tokens,
+            model: usage.model.clone().or_else(|| self.requested_model.clone()),
+            was_streamed: usage.was_streamed,
+            answer_bytes: usage.answer_bytes,
+            ..self
+        }
+    }
+
+    /// The reported prompt, if the report still holds for this conversation.
+    pub(super) fn prompt_of(&self, conversation: &Conversation, catalogue: &Catalogue) -> Result<i64, Stale> {
+        let counts = [self.prompt_tokens, self.output_tokens, self.reasoning_tokens];
+        let prompt =
+            self.prompt_tokens.filter(|&tokens| tokens > 0 && counts.iter().all(|count| *count <= Some(LARGEST)));
+        let prompt = prompt.ok_or(Stale::NoUsage)?;
+        let name = |model: Option<&str>| catalogue.resolve(model, None).name.clone();
+        let is_listed = |model: Option<&str>| {
+            model.and_then(|name| catalogue.find(name)).is_some_and(|model| !model.tokenizer_is_assumed)
+        };
+        let (now, charged) = (conversation.model(), self.model.as_deref());
+        // A name such as `latest` answers under another, which is no change. A fallback between two known models is.
+        let is_same_request =
+            name(now) == name(self.requested_model.as_deref()) && !(is_listed(now) && is_listed(charged));
+        if name(now) != name(charged) && !is_same_request {
+            return Err(Stale::ModelChanged);
+        }
+        if conversation.messages.len() < self.messages || fingerprint(conversation, self.messages) != self.fingerprint {
+            return Err(Stale::HistoryChanged);
+        }
+        Ok(prompt as i64)
+    }
+}
+
+/// No window is this large, and below it no sum overflows.
+const LARGEST: u64 = 1 << 48;
+
+fn fingerprint(conversation: &Conversation, messages: usize) -> String {
+    format!("{:016x}", conversation.fingerprint(messages))
+}
+
+fn stated_count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    Ok(Option::<i64>::deserialize(deserializer)?.and_then(|count| count.try_into().ok()))
+}
+
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        VERSION => Ok(VERSION),
+        other => {
+            Err(serde::de::Error::custom(format!("a report of version {other}; this release reads version {VERSION}")))
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! A JSON reader that remembers where each value lies, and decodes a string only when asked.
+//!
+//! Pruning needs the spans, counting hashes most strings without decoding them, and agents' traffic holds lone
+//! surrogate escapes that stricter readers refuse. Shared with the other tokwise crates; not a public API.
+#![allow(missing_docs)]
+
+mod parse;
+mod text;
+mod write;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+pub use parse::{MAX_BYTES, MAX_DEPTH};
+pub use text::Text;
+pub use write::Style;
+
+use crate::{Error, Result};
+
+pub const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
+
+/// A value or a key. Its children follow it, up to the node at `after`.
+#[derive(Clone, Copy)]
+struct Node {
+    start: u32,
+    end: u32,
+    after: u32,
+}
+
+pub struct Document<'a> {
+    text: &'a str,
+    nodes: Vec<Node>,
+}
+
+impl<'a> Document<'a> {
+    pub fn root(&self) -> Json<'_, 'a> {
+        Json { document: self, index: 0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+const ABSENT: u32 = u32::MAX;
+
+/// A value in a document. One that is absent reads as null, so look-ups chain.
+#[derive(Clone, Copy)]
+pub struct Json<'d, 'a> {
+    document: &'d Document<'a>,
+    index: u32,
+}
+
+impl<'d, 'a> Json<'d, 'a> {
+    pub fn span(self) -> Range<usize> {
+        self.document.nodes.get(self.index as usize).map_or(0..0, |node| node.start as usize..node.end as usize)
+    }
+
+    /// The value as it is spelled; empty where it is absent.
+    pub fn raw(self) -> &'a str {
+        &self.document.text[self.span()]
+    }
+
+    pub fn kind(self) -> Kind {
+        match self.document.text.as_bytes()[self.span()].first() {
+            None | Some(b'n') => Kind::Null,
+            Some(b't' | b'f') => Kind::Bool,
+            Some(b'"') => Kind::String,
+            Some(b'[') => Kind::Array,
+            Some(b'{') => Kind::Object,
+            Some(_) => Kind::Number,
+        }
+    }
+
+    /// Present, and not null.
+    pub fn exists(self) -> bool {
+        self.kind() != Kind::Null
+    }
+
+    pub fn some(self) -> Option<Self> {
+        self.exists().then_some(self)
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        if self.exists() { self } else { other }
+    }
+
+    pub fn absent(self) -> Self {
+        Self { index: ABSENT, ..self }
+    }
+
+    fn children(self, of: Kind) -> impl Iterator<Item = Self> + Clone {
+        let nodes = &self.document.nodes;
+        let (mut next, end) =
+            if self.kind() == of { (self.index + 1, nodes[self.index as usize].after) } else { (0, 0) };
+        std::iter::from_fn(move || {
+            let index = Some(next).filter(|&index| index < end)?;
+            next = nodes[index as usize].after;
+            Some(Self { index, ..self })
+        })
+    }
+
+    /// An array's items; nothing for any other value.
+    pub fn items(self) -> impl Iterator<Item = Self> + Clone {
+        self.children(Kind::Array)
+    }
+
+    /// An array's items, or a lone value as the only one.
+    pub fn one_or_many(self) -> impl Iterator<Item = Self> + Clone {
+        self.items().chain(self.some().filter(|value| value.kind() != Kind::Array))
+    }
+
+    /// An object's keys and values; nothing for any other value.
+    pub fn members(self) -> impl Iterator<Item = (Text<'a>, Self)> + Clone {
+        let mut children = self.children(Kind::Object);
+        std::iter::from_fn(move || Some((children.next()?.text()?, children.next()?)))
+    }
+
+    /// Where a key repeats, the last one holds, as it does for the providers.
+    pub fn get(self, key: &str) -> Self {
+        self.members().filter(|(name, _)| name.is(key)).last().map_or(self.absent(), |(_, value)| value)
+    }
+
+    pub fn text(self) -> Option<Text<'a>> {
+        Some(Text::Escaped(self.raw().strip_prefix('"')?.strip_suffix('"')?))
+    }
+
+    pub fn str(self) -> Option<Cow<'a, str>> {
+        self.text().map(Text::decode)
+    }
+
+    /// The string, or an empty one.
+    pub fn word(self) -> Cow<'a, str> {
+        self.str().unwrap_or_default()
+    }
+
+    pub fn is(self, word: &str) -> bool {
+        self.text().is_some_and(|text| text.is(word))
+    }
+
+    pub fn is_true(self) -> bool {
+        self.raw() == "true"
+    }
+
+    /// A whole number from 0 to 2^48, also where it is spelled `512.0`. Sums of such counts cannot overflow.
+    pub fn count(self) -> Option<u64> {
+        let float = || self.raw().parse::<f64>().ok().filter(|n| *n >= 0.0 && n.fract() == 0.0).map(|n| n as u64);
+        self.raw().parse().ok().or_else(float).filter(|&count| count <= 1 << 48)
+    }
+
+    /// The value, if it is of one of these kinds.
+    pub fn expect(self, kinds: &[Kind]) -> Result<Self> {
+        if kinds.contains(&self.kind()) {
+            return Ok(self);
+        }
+        let wanted: Vec<&str> = kinds.iter().filter(|kind| **kind != Kind::Null).map(|kind| kind.name()).collect();
+        Err(self.error(format!("expected {}, found {}", wanted.join(" or "), self.kind().name())))
+    }
+
+    /// A member that must be there, and of one of these kinds.
+    pub fn require(self, key: &str, kinds: &[Kind]) -> Result<Self> {
+        match self.expect(&[Kind::Object])?.get(key) {
+            value if value.index == ABSENT => Err(self.error(format!("`{key}` is missing"))),
+            value => value.expect(kinds),
+        }
+    }
+
+    pub fn require_text(self, key: &str) -> Result<Text<'a>> {
+        Ok(self.require(key, &[Kind::String])?.text().unwrap_or_default())
+    }
+
+    pub fn optional_text(self) -> Result<Option<Text<'a>>> {
+        Ok(self.expect(&[Kind::String, Kind::Null])?.text())
+    }
+
+    pub fn error(self, cause: impl Into<String>) -> Error {
+        let (mut pointer, mut at) = (String::new(), self.document.root());
+        let holds = |value: &Self| (value.index..self.document.nodes[value.index as usize].after).contains(&self.index);
+        while at.index != self.index {
+            let items = at.items().enumerate().filter(|(_, item)| holds(item)).map(|(n, item)| (n.to_string(), item));
+            let members =
+                at.members().filter(|(_, value)| holds(value)).map(|(key, value)| (key.decode().into(), value));
+            let Some((step, inner)) = items.chain(members).next() else { break };
+            (pointer, at) = (format!("{pointer}/{}", step.escape_debug()), inner);
+        }
+        Error::Shape { pointer, cause: cause.into() }
+    }
+
+    /// A hash of the value that ignores spelling, the order of keys, null members and cache marks.
+    pub fn fingerprint(self) -> u64 {
+        match self.kind() {
+            Kind::Object => self
+                .members()
+                .filter(|(key, value)| value.exists() && !key.is("cache_control"))
+                .fold(1, |sum: u64, (key, value)| sum.wrapping_add(chain(key.fingerprint(), value.fingerprint()))),
+            Kind::Array => self.items().map(Self::fingerprint).fold(2, chain),
+            Kind::Number => self.raw().parse::<f64>().map_or(3, f64::to_bits),
+            Kind::String => self.text().unwrap_or_default().fingerprint(),
+            Kind::Bool => 4 + u64::from(self.is_true()),
+            Kind::Null => 0,
+        }
+    }
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool => "a boolean",
+            Self::Number => "a number",
+            Self::String => "a string",
+            Self::Array => "an array",
+            Self::Object => "an object",
+        }
+    }
+}
+
+/// Extends a hash by one more, in order. Stored reports and states hold these, so it must never change.
+pub fn chain(earlier: u64, next: u64) -> u64 {
+    let mixed =
+        (earlier.wrapping_add(0x2545_F491_4F6C_DD1D).rotate_left(23) ^ next).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    mixed ^ mixed >> 32
+}
+
+/// Runs `read` on JSON that was cut from a parsed document. Anything else reads as null.
+pub fn reread<'a, T>(raw: &'a str, read: impl FnOnce(Json<'_, 'a>) -> T) -> T {
+    read(Document::of(raw).unwrap_or(Document { text: "", nodes: Vec::new() }).root())
+}

@@ -1,0 +1,155 @@
+use super::{BYTE_ORDER_MARK, Document, Node};
+use crate::{Error, Result};
+
+/// The largest body that is read: twice what any provider accepts.
+pub const MAX_BYTES: usize = 1 << 30;
+/// The deepest nesting of arrays and objects that is read.
+pub const MAX_DEPTH: usize = 256;
+
+/// The offset of a fault, and its cause.
+type Step<T> = Result<T, (usize, &'static str)>;
+
+impl<'a> Document<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        match simdutf8::compat::from_utf8(bytes) {
+            Ok(text) => Self::of(text),
+            Err(error) => Err(syntax_error(bytes, error.valid_up_to(), "not UTF-8 text; save the file as UTF-8")),
+        }
+    }
+
+    pub fn of(text: &'a str) -> Result<Self> {
+        let bytes = text.as_bytes();
+        if bytes.len() > MAX_BYTES {
+            return Err(syntax_error(bytes, 0, "larger than the limit of 1 GiB"));
+        }
+        let mut parser = Parser { bytes, nodes: Vec::with_capacity(bytes.len().min(1 << 20) / 64 + 8) };
+        let start = parser.skip_space(if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
+        let (at, cause) = match parser.value(start, 0).map(|end| parser.skip_space(end)) {
+            Ok(end) if end == bytes.len() => return Ok(Self { text, nodes: parser.nodes }),
+            Ok(end) => (end, "more text follows the JSON value"),
+            Err(_) if start == bytes.len() => (start, "empty; expected JSON"),
+            Err((at, _)) if at >= bytes.len() => (bytes.len(), "the JSON is cut off"),
+            Err(fault) => fault,
+        };
+        Err(syntax_error(bytes, at, cause))
+    }
+}
+
+fn syntax_error(bytes: &[u8], at: usize, cause: &str) -> Error {
+    let before = bytes[..at].strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes[..at]);
+    let line_start = memchr::memrchr(b'\n', before).map_or(0, |end| end + 1);
+    let column = 1 + before[line_start..].iter().filter(|&&byte| byte & 0xC0 != 0x80).count();
+    Error::Syntax { line: 1 + memchr::memchr_iter(b'\n', before).count(), column, cause: cause.to_owned() }
+}
+
+struct Parser<'a> {
+    bytes: &'a [u8],
+    nodes: Vec<Node>,
+}
+
+impl Parser<'_> {
+    fn peek(&self, at: usize) -> u8 {
+        self.bytes.get(at).copied().unwrap_or(0)
+    }
+
+    fn skip_space(&self, mut at: usize) -> usize {
+        while matches!(self.peek(at), b' ' | b'\n' | b'\r' | b'\t') {
+            at += 1;
+        }
+        at
+    }
+
+    /// Reads the value that starts at `start`, and returns its end.
+    fn value(&mut self, start: usize, depth: usize) -> Step<usize> {
+        let index = self.nodes.len();
+        self.nodes.push(Node { start: start as u32, end: 0, after: 0 });
+        let end = match self.peek(start) {
+            b'"' => self.string(start + 1)?,
+            b'[' | b'{' if depth == MAX_DEPTH => return Err((start, "nested deeper than the limit of 256 levels")),
+            b'[' => self.container(start + 1, b']', depth + 1)?,
+            b'{' => self.container(start + 1, b'}', depth + 1)?,
+            b'-' | b'0'..=b'9' => self.number(start)?,
+            _ => {
+                let word =
+                    ["true", "false", "null"].into_iter().find(|word| self.bytes[start..].starts_with(word.as_bytes()));
+                start + word.ok_or((start, "not JSON: expected a value"))?.len()
+            }
+        };
+        (self.nodes[index].end, self.nodes[index].after) = (end as u32, self.nodes.len() as u32);
+        Ok(end)
+    }
+
+    fn container(&mut self, inside: usize, closer: u8, depth: usize) -> Step<usize> {
+        let mut at = self.skip_space(inside);
+        if self.peek(at) == closer {
+            return Ok(at + 1);
+        }
+        loop {
+            if closer == b'}' {
+                if self.peek(at) != b'"' {
+                    return Err((at, "not JSON: expected a key in double quotes"));
+                }
+                at = self.value(at, depth).map(|end| self.skip_space(end))?;
+                if self.peek(at) != b':' {
+                    return Err((at, "not JSON: expected `:`"));
+                }
+                at = self.skip_space(at + 1);
+            }
+            at = self.value(at, depth).map(|end| self.skip_space(end))?;
+            match self.peek(at) {
+                b',' => at = self.skip_space(at + 1),
+                byte if byte == closer => return Ok(at + 1),
+                _ => return Err((at, "not JSON: expected `,` or a closing bracket")),
+            }
+        }
+    }
+
+    fn string(&self, mut at: usize) -> Step<usize> {
+        loop {
+            at = self.skip_plain(at);
+            at += match (self.peek(at), self.peek(at + 1)) {
+                (b'"', _) => return Ok(at + 1),
+                (b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => 2,
+                (b'\\', b'u') => match (at + 2..at + 6).find(|&digit| !self.peek(digit).is_ascii_hexdigit()) {
+                    None => 6,
+                    Some(digit) => return Err((digit, "not JSON: expected four hex digits after `\\u`")),
+                },
+                (b'\\', _) => return Err((at + 1, "not JSON: unknown escape")),
+                (0..0x20, _) => return Err((at, "not JSON: a line break or control character inside a string")),
+                _ => 1,
+            };
+        }
+    }
+
+    /// Skips string content, eight bytes at a time, up to a quote, a backslash or a control character.
+    fn skip_plain(&self, mut at: usize) -> usize {
+        const ONES: u64 = u64::MAX / 255;
+        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
+        while let Some(bytes) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
+            let word = u64::from_le_bytes(*bytes);
+            // Flipping bit 1 brings the quote, 0x22, next to the control characters.
+            let found = (below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * 0x5C), 1)) & (ONES << 7);
+            if found != 0 {
+                return at + found.trailing_zeros() as usize / 8;
+            }
+            at += 8;
+        }
+        at
+    }
+
+    fn number(&self, start: usize) -> Step<usize> {
+        let digits = |from: usize| match (from..).find(|&at| !self.peek(at).is_ascii_digit()) {
+            Some(end) if end > from => Ok(end),
+            _ => Err((from, "not JSON: expected a digit")),
+        };
+        let first = start + usize::from(self.peek(start) == b'-');
+        let mut at = if self.peek(first) == b'0' { first + 1 } else { digits(first)? };
+        if self.peek(at) == b'.' {
+            at = digits(at + 1)?;
+        }
+        if matches!(self.peek(at), b'e' | b'E') {
+            at = digits(at + 1 + usize::from(matches!(self.peek(at + 1), b'+' | b'-')))?;
+        }
+        Ok(at)
+    }
+}

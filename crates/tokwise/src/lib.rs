@@ -1,0 +1,51 @@
+//! Answers three questions about requests to language models:
+//!
+//! 1. **Gauge**: what will this request cost, how sure is that, and what could not be counted?
+//! 2. **Prune**: which old tool results can go, without breaking the request or raising the bill?
+//! 3. **Savings**: what was really saved, after every overhead, losses included?
+//!
+//! The library is pure: it touches no file, clock or network. Start at [`Tokwise`].
+//!
+//! ```
+//! use tokwise::{Request, Tokwise};
+//!
+//! let body = br#"{"model": "gpt-4o", "messages": [{"role": "user", "content": "Hello there"}]}"#;
+//! let gauge = Tokwise::new().gauge(&*Request::parse(body)?)?;
+//! assert_eq!(gauge.label(), "9 / 128,000 tokens (0%)");
+//! # Ok::<(), tokwise::Error>(())
+//! ```
+
+pub mod cache;
+mod conversation;
+mod count;
+mod engine;
+mod error;
+mod fingerprint;
+mod gauge;
+mod image;
+#[doc(hidden)]
+pub mod json;
+mod models;
+#[cfg(feature = "open-models")]
+mod open_model;
+pub mod prune;
+mod request;
+pub mod savings;
+mod tokenizer;
+mod usage;
+pub mod watch;
+
+pub use conversation::{Conversation, Part};
+pub use engine::Tokwise;
+pub use error::{Error, Result};
+#[doc(hidden)]
+pub use gauge::grouped;
+pub use gauge::{Gauge, Measurement, Report, Share, ShareKind, Stale};
+pub use image::Image;
+pub use models::{Accuracy, Catalogue, Model, Prices, Rates};
+#[cfg(feature = "open-models")]
+pub use open_model::OpenModel;
+pub use request::{Api, BatchLine, Request, is_batch};
+pub use tokenizer::Tokenizer;
+pub use tokwise_tokens::{Encoding, StreamError, UnknownEncoding};
+pub use usage::{Usage, UsageReader};

@@ -1,0 +1,129 @@
+//! A user's TOML file of models.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rust_decimal::Decimal;
+use serde::Deserialize;
+
+use super::{Catalogue, Model, Prices, Rates};
+use crate::{Error, Result};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    models: BTreeMap<String, Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    like: Option<String>,
+    #[serde(default)]
+    aliases: Vec<String>,
+    window: Option<std::num::NonZeroU64>,
+    input_limit: Option<u64>,
+    image_limit: Option<u64>,
+    image_rule: Option<String>,
+    tokenizer: Option<String>,
+    framing: Option<String>,
+    prefix_bound: Option<bool>,
+    cache_minimum: Option<u64>,
+    cache_lifetime: Option<u64>,
+    prices: Option<EntryPrices>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EntryPrices {
+    input: Option<Decimal>,
+    output: Option<Decimal>,
+    cache_read: Option<Decimal>,
+    cache_write: Option<Decimal>,
+    cache_write_long: Option<Decimal>,
+}
+
+impl Catalogue {
+    /// This catalogue with the `[models.NAME]` tables of a TOML text laid over it.
+    ///
+    /// # Errors
+    /// If the text is not TOML, or has an unknown key or a value that cannot be used.
+    pub fn with_overrides(&self, toml: &str) -> Result<Self> {
+        let file: File = toml::from_str(toml).map_err(|error| {
+            let line =
+                error.span().map_or(1, |span| 1 + toml.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
+            Error::Catalogue(format!("line {line}: {}", error.message()))
+        })?;
+        let mut catalogue = self.clone();
+        for (name, entry) in file.models {
+            let model = catalogue
+                .laid_over(&name, entry)
+                .map_err(|cause| Error::Catalogue(format!("models.{name:?}: {cause}")))?;
+            let models = &mut Arc::make_mut(&mut catalogue.0).models;
+            models.retain(|other| other.name != model.name);
+            // First, so that the user's aliases win.
+            models.insert(0, model);
+        }
+        Ok(catalogue)
+    }
+
+    fn laid_over(&self, name: &str, entry: Entry) -> Result<Model, String> {
+        let mut model = match (&entry.like, self.find(name).filter(|_| !name.contains('/'))) {
+            (Some(like), _) => {
+                let relative = self.find(like).ok_or_else(|| format!("`like` names {like:?}, which is not listed"))?;
+                Model { name: name.to_owned(), aliases: Vec::new(), ..relative.clone() }
+            }
+            (None, Some(listed)) => listed.clone(),
+            (None, None) => Model { name: name.to_owned(), ..self.unlisted(name, None) },
+        };
+        check_name("framing", entry.framing.as_ref(), &self.0.framings)?;
+        check_name("image_rule", entry.image_rule.as_ref(), &self.0.image_rules)?;
+        model.aliases.extend(entry.aliases);
+        if let Some(window) = entry.window {
+            (model.window, model.input_limit) = (Some(window.get()), None);
+        }
+        if let Some(tokenizer) = entry.tokenizer {
+            (model.tokenizer, model.tokenizer_is_assumed) = (tokenizer, false);
+        }
+        if let Some(prices) = entry.prices {
+            let old = model.prices_on(self.date()).map(|prices| prices.rates).unwrap_or_default();
+            model.prices = vec![Prices { rates: prices.laid_over(old)?, ..Prices::default() }];
+        }
+        Ok(Model {
+            input_limit: entry.input_limit.or(model.input_limit),
+            image_limit: entry.image_limit.or(model.image_limit),
+            image_rule: entry.image_rule.or(model.image_rule),
+            framing: entry.framing.unwrap_or(model.framing),
+            prefix_bound: entry.prefix_bound.unwrap_or(model.prefix_bound),
+            cache_minimum: entry.cache_minimum.or(model.cache_minimum),
+            cache_lifetime: entry.cache_lifetime.or(model.cache_lifetime),
+            ..model
+        })
+    }
+}
+
+impl EntryPrices {
+    fn laid_over(self, old: Rates) -> Result<Rates, String> {
+        let given = [self.input, self.output, self.cache_read, self.cache_write, self.cache_write_long];
+        if given.into_iter().flatten().any(|price| price.is_sign_negative() || price > Decimal::from(1_000_000)) {
+            return Err("a price is in dollars per million tokens, from 0 to 1,000,000".into());
+        }
+        Ok(Rates {
+            input: self.input.or(old.input),
+            output: self.output.or(old.output),
+            cache_read: self.cache_read.or(old.cache_read),
+            cache_write: self.cache_write.or(old.cache_write),
+            cache_write_long: self.cache_write_long.or(old.cache_write_long),
+        })
+    }
+}
+
+fn check_name<T>(key: &str, name: Option<&String>, known: &BTreeMap<String, T>) -> Result<(), String> {
+    match name.filter(|name| !known.contains_key(*name)) {
+        Some(name) => {
+            Err(format!("{key} {name:?} is none of {}", known.keys().cloned().collect::<Vec<_>>().join(", ")))
+        }
+        None => Ok(()),
+    }
+}

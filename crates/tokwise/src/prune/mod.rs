@@ -1,0 +1,122 @@
+//! Which old tool results can go, without breaking the request or raising the bill.
+//!
+//! Policies know no JSON: they see a list of [`Item`]s. [`Tokwise::prune`](crate::Tokwise::prune) makes that list
+//! from a body and splices the answer back in; [`Tokwise::plan`](crate::Tokwise::plan) takes a list of your own.
+//!
+//! ```
+//! use tokwise::Tokwise;
+//! use tokwise::prune::{Item, Kind, Options};
+//!
+//! let history = [
+//!     Item::sized(Kind::UserTurn, 20),
+//!     Item::sized(Kind::Call, 15),
+//!     Item::sized(Kind::Result, 45_000),
+//!     Item::sized(Kind::Answer, 300),
+//!     Item::sized(Kind::UserTurn, 20),
+//! ];
+//! let plan = Tokwise::new().plan("gpt-4o", &history, &Options::threshold(), None)?;
+//! assert_eq!(plan.indices(), [2]);
+//! assert_eq!(plan.reclaimed_tokens()?, 45_000 - 7);
+//! # Ok::<(), tokwise::Error>(())
+//! ```
+
+mod auto;
+mod body;
+mod item;
+mod plan;
+mod reason;
+pub(crate) mod state;
+mod threshold;
+
+use jiff::Timestamp;
+
+pub(crate) use body::Outline;
+pub use body::{PROVIDER_CLEARING_BETA, Pruned};
+pub use item::{Item, Kind};
+pub use plan::{Cleared, Forecast, Plan};
+pub use reason::Reason;
+pub use state::State;
+
+use crate::cache::Lifetime;
+
+/// What a cleared result is replaced with.
+pub const PLACEHOLDER: &str = "[Old tool result content cleared]";
+
+/// A rule for when to clear.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Policy {
+    /// Clears nothing.
+    Off,
+    /// Clears all unprotected results once they reach the minimum. It ignores the prompt cache.
+    Threshold,
+    /// Clears where that pays for rewriting the prompt cache. It needs a [`State`] to keep its promise.
+    Auto,
+}
+
+/// A policy and its settings. Start from a policy's defaults, then set the fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The rule.
+    pub policy: Policy,
+    /// The newest results that together hold at most this many tokens stay.
+    pub protect: u64,
+    /// Nothing is cleared unless the unprotected results hold this many tokens.
+    pub minimum: u64,
+    /// Nothing is cleared before this many user turns.
+    pub min_turns: usize,
+    /// Names of tools whose results stay; `*` and `?` are wildcards.
+    pub keep_tools: Vec<String>,
+    /// `Auto`: by its own estimate, a conversation never costs over this many percent more than unpruned.
+    pub risk_percent: f64,
+    /// When the request is sent. `Auto` needs it to tell whether the cache is warm.
+    pub at: Timestamp,
+    /// `Auto`: the window to fit into, in place of the catalogue's.
+    pub window: Option<u64>,
+    /// How a list of items is cached. A body says this itself.
+    pub lifetime: Lifetime,
+    /// Treats a prefix-bound model as not bound. The provider may then answer 400.
+    pub unbound: bool,
+    /// Gives the body's own cache marks the lifetime of an hour (Anthropic).
+    pub lengthen_cache: bool,
+    /// Asks the provider's server to clear, in place of any policy (Anthropic).
+    pub provider_clearing: bool,
+    /// Clears again what the state holds, and nothing new.
+    pub(crate) is_frozen: bool,
+}
+
+impl Options {
+    /// Protects the newest 40,000 tokens, and clears 20,000 or more at once, from the second user turn on.
+    pub fn threshold() -> Self {
+        Self {
+            policy: Policy::Threshold,
+            protect: 40_000,
+            minimum: 20_000,
+            min_turns: 2,
+            keep_tools: Vec::new(),
+            risk_percent: 2.0,
+            at: Timestamp::UNIX_EPOCH,
+            window: None,
+            lifetime: Lifetime::Short,
+            unbound: false,
+            lengthen_cache: false,
+            provider_clearing: false,
+            is_frozen: false,
+        }
+    }
+
+    /// Protects the newest 10,000 tokens, with a risk of 2 %, for a request that is sent at this time.
+    pub fn auto(at: Timestamp) -> Self {
+        Self { policy: Policy::Auto, protect: 10_000, minimum: 0, at, ..Self::threshold() }
+    }
+
+    /// Clears nothing.
+    pub fn off() -> Self {
+        Self { policy: Policy::Off, ..Self::threshold() }
+    }
+
+    pub(crate) fn day(&self) -> jiff::civil::Date {
+        jiff::tz::Offset::UTC.to_datetime(self.at).date()
+    }
+}

@@ -1,0 +1,120 @@
+//! Anthropic Messages.
+
+use super::{CONTENT, LIST, Place, Request, unknown_role};
+use crate::Result;
+use crate::conversation::{Call, Content, Message, Reasoning, Role, Settings, Tool, ToolChoice, ToolKind, ToolResult};
+use crate::image::{Detail, Image};
+use crate::json::{Json, Kind};
+
+/// Claude Code opens its system prompt with this block, and the API removes it.
+const ATTRIBUTION: &str = "x-anthropic-billing-header:";
+
+pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
+    for definition in root.get("tools").expect(LIST)?.items() {
+        request.note_mark(definition, Place::Preamble);
+        request.tools.push(tool(definition)?);
+    }
+    if let Some(system) = root.get("system").some() {
+        system.items().for_each(|block| request.note_mark(block, Place::Preamble));
+        let mut parts = content(system)?;
+        parts.retain(|part| !matches!(part, Content::Text(text) if text.spelling().starts_with(ATTRIBUTION)));
+        request.system = Some(Message::new(Role::System, parts));
+    }
+    for (message, json) in root.require("messages", &[Kind::Array])?.items().enumerate() {
+        let role = match &*json.require_text("role")?.decode() {
+            "user" => Role::User,
+            "assistant" => Role::Assistant,
+            "system" => Role::System,
+            _ => return Err(unknown_role(json.get("role"), "user, assistant or system")),
+        };
+        let blocks = json.get("content");
+        for (part, block) in blocks.items().enumerate() {
+            for marked in block.get("content").items().chain([block]) {
+                request.note_mark(marked, Place::Part { message, part });
+            }
+        }
+        request.messages.push(Message::new(role, content(blocks)?));
+    }
+    request.note_mark(root, Place::End);
+
+    let (choice, output, thread) = (root.get("tool_choice"), root.get("output_config"), root.get("thread"));
+    request.settings = Settings {
+        tool_choice: match (&*choice.get("type").word(), choice.get("name").text()) {
+            ("tool", Some(name)) => ToolChoice::Named(name),
+            ("any", _) => ToolChoice::Any,
+            _ => ToolChoice::Auto,
+        },
+        one_call_at_a_time: choice.get("disable_parallel_tool_use").is_true(),
+        response_format: output.get("format").or(root.get("output_format")).some().map_or("", Json::raw),
+        reasoning: root.get("thinking").raw(),
+        has_task_budget: output.get("task_budget").exists(),
+        server_state: if thread.get("type").is("continue") { thread.raw() } else { "" },
+    };
+    let remote = root.get("mcp_servers").items().map(|server| server.get("name").raw());
+    request.tools.extend(remote.map(|raw| Tool { raw, kind: ToolKind::Server, ..Tool::default() }));
+    Ok(())
+}
+
+fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
+    let kind = json.expect(&[Kind::Object])?.get("type");
+    if kind.exists() && !kind.is("custom") {
+        return Ok(Tool { raw: json.raw(), kind: ToolKind::Server, ..Tool::default() });
+    }
+    Ok(Tool {
+        name: json.require_text("name")?,
+        description: json.get("description").optional_text()?.unwrap_or_default(),
+        schema: json.get("input_schema").expect(&[Kind::Object, Kind::Null])?.raw(),
+        raw: json.raw(),
+        kind: if json.get("defer_loading").is_true() { ToolKind::Deferred } else { ToolKind::Function },
+    })
+}
+
+fn content<'a>(json: Json<'_, 'a>) -> Result<Vec<Content<'a>>> {
+    json.expect(CONTENT)?
+        .text()
+        .map(|text| Ok(Content::Text(text)))
+        .into_iter()
+        .chain(json.items().map(block))
+        .collect()
+}
+
+fn block<'a>(json: Json<'_, 'a>) -> Result<Content<'a>> {
+    let kind = json.require_text("type")?.decode();
+    let opaque = |kind: &'static str| Content::Opaque(kind.into(), json.raw());
+    let optional = |key: &str| json.get(key).optional_text().map(Option::unwrap_or_default);
+    Ok(match &*kind {
+        "text" => Content::Text(json.require_text("text")?),
+        "image" => {
+            let source = json.require("source", &[Kind::Object])?;
+            Content::Image(match source.get("data").optional_text()? {
+                Some(data) => Image::inline(data, Detail::Auto),
+                None => Image::at(source.get("url").or(source.get("file_id")).text().unwrap_or_default(), Detail::Auto),
+            })
+        }
+        "tool_use" => Content::Call(Call {
+            id: json.get("id").optional_text()?,
+            name: json.require_text("name")?,
+            arguments: json.get("input").raw().into(),
+            is_stored: false,
+        }),
+        "tool_result" => {
+            let payload = json.get("content");
+            Content::Result(Box::new(ToolResult {
+                id: json.get("tool_use_id").optional_text()?,
+                content: content(payload)?,
+                is_error: json.get("is_error").is_true(),
+                loads_tool: payload.items().any(|inner| inner.get("type").is("tool_reference")),
+                payload: payload.some().map(Json::span),
+                inner_mark: payload.items().filter_map(|inner| inner.get("cache_control").some()).last().map(Json::raw),
+                ..ToolResult::default()
+            }))
+        }
+        "thinking" => Content::Reasoning(Reasoning { summary: optional("thinking")?, cipher: optional("signature")? }),
+        "redacted_thinking" => Content::Reasoning(Reasoning { summary: "".into(), cipher: optional("data")? }),
+        "document" | "search_result" | "container_upload" => opaque("document"),
+        "tool_reference" | "tool_addition" => opaque("deferred-tool"),
+        "compaction" => opaque("server-state"),
+        other if other.ends_with("_tool_use") || other.ends_with("_tool_result") => opaque("server-tool"),
+        _ => Content::Opaque(kind, json.raw()),
+    })
+}

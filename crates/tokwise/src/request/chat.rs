@@ -1,0 +1,45 @@
+//! OpenAI Chat Completions.
+
+use super::{LIST, Place, Request, openai};
+use crate::Result;
+use crate::conversation::{Call, Content, Message, Role, Tool, ToolKind};
+use crate::json::{Json, Kind};
+
+pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
+    openai::read_options(root, request)?;
+    if let Some(search) = root.get("web_search_options").some() {
+        request.tools.push(Tool { raw: search.raw(), kind: ToolKind::Server, ..Tool::default() });
+    }
+    for (index, json) in root.require("messages", &[Kind::Array])?.items().enumerate() {
+        let message = message(json)?;
+        // Gateways take Anthropic's marks in this API too.
+        let place = Place::Part { message: index, part: message.parts.len().saturating_sub(1) };
+        json.get("content").items().chain([json]).for_each(|marked| request.note_mark(marked, place));
+        request.messages.push(message);
+    }
+    Ok(())
+}
+
+fn message<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
+    let (role, content, name) = (openai::role(json)?, json.get("content"), json.get("name"));
+    if role == Role::Tool {
+        return Ok(Message::new(role, vec![openai::result(json.get("tool_call_id"), name, content)?]));
+    }
+    let mut parts = openai::content(content.or(json.get("refusal")))?;
+    for call in json.get("tool_calls").expect(LIST)?.items().chain(json.get("function_call").some()) {
+        let inner = call.get("function").or(call.get("custom")).or(call);
+        let arguments = inner.get("arguments").or(inner.get("input"));
+        parts.push(Content::Call(Call {
+            id: call.get("id").optional_text()?,
+            name: inner.require_text("name")?,
+            // Servers of local models take an object here.
+            arguments: arguments
+                .expect(&[Kind::String, Kind::Object, Kind::Null])?
+                .text()
+                .unwrap_or(arguments.raw().into()),
+            is_stored: false,
+        }));
+    }
+    parts.extend(json.get("audio").some().map(|audio| Content::Opaque("audio".into(), audio.raw())));
+    Ok(Message { name: name.optional_text()?, ..Message::new(role, parts) })
+}

@@ -1,0 +1,92 @@
+//! Changes to a body. Each replaces one span, and every other byte survives.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::{Api, Request};
+use crate::conversation::ToolResult;
+use crate::json::{Document, Json, Kind, Style};
+use crate::prune::PLACEHOLDER;
+
+const CLEARING: &str = "clear_tool_uses_20250919";
+
+#[derive(Default)]
+pub(crate) struct Edits(Vec<(Range<usize>, String)>);
+
+impl Edits {
+    pub fn clear(&mut self, result: &ToolResult, body: &[u8], longer_marks: bool) {
+        let note = Style::COMPACT.quote(PLACEHOLDER);
+        let replacement = match (result.object, result.inner_mark) {
+            (Some(_), _) => format!(r#"{{"output":{note}}}"#),
+            (None, Some(_)) if longer_marks => {
+                format!(r#"[{{"type":"text","text":{note},"cache_control":{{"type":"ephemeral","ttl":"1h"}}}}]"#)
+            }
+            (None, Some(mark)) => format!(r#"[{{"type":"text","text":{note},"cache_control":{mark}}}]"#),
+            (None, None) => note,
+        };
+        self.0.extend(result.payload.clone().map(|span| (span, replacement)));
+        self.0.extend(result.media.clone().filter(|span| &body[span.clone()] != b"[]").map(|span| (span, "[]".into())));
+    }
+
+    /// Gives each of Anthropic's cache marks the lifetime of an hour. Returns whether any had a shorter one.
+    pub fn lengthen_marks(&mut self, request: &Request) -> bool {
+        let before = self.0.len();
+        for mark in request.marks.iter().filter(|mark| request.api == Api::Anthropic && !mark.is_long) {
+            let Ok(document) = Document::parse(&request.body[mark.span.clone()]) else { continue };
+            let edit = set_member(document.root(), "ttl", "\"1h\"");
+            self.0.extend(edit.map(|(span, text)| (mark.span.start + span.start..mark.span.start + span.end, text)));
+        }
+        self.0.len() > before
+    }
+
+    /// Asks Anthropic's server to clear old results. Returns whether the request then asks for that.
+    pub fn ask_provider_to_clear(&mut self, request: &Request, parameters: &str) -> bool {
+        let Some(document) = Document::parse(request.body).ok().filter(|_| request.api == Api::Anthropic) else {
+            return false;
+        };
+        let (root, edit) = (document.root(), format!(r#"{{"type":"{CLEARING}"{parameters}}}"#));
+        let management = root.get("context_management");
+        let edits = management.get("edits");
+        if edits.items().any(|edit| edit.get("type").is(CLEARING)) {
+            return true;
+        }
+        let change = match edits.items().last() {
+            // The API refuses the two together.
+            _ if root.get("compaction").exists() => None,
+            // The client's own edits stay first, as `clear_thinking` must.
+            Some(last) => Some((last.span().end..last.span().end, format!(",{edit}"))),
+            None if management.exists() => set_member(management, "edits", &format!("[{edit}]")),
+            None => set_member(root, "context_management", &format!(r#"{{"edits":[{edit}]}}"#)),
+        };
+        let is_asked = change.is_some();
+        self.0.extend(change);
+        is_asked
+    }
+
+    pub fn apply(mut self, body: &[u8]) -> Cow<'_, [u8]> {
+        if self.0.is_empty() {
+            return body.into();
+        }
+        self.0.sort_by_key(|(span, _)| span.start);
+        let (mut out, mut copied) = (Vec::new(), 0);
+        for (span, replacement) in self.0 {
+            // A mark inside a cleared result went with it.
+            if span.start >= copied {
+                out.extend_from_slice(&body[copied..span.start]);
+                out.extend_from_slice(replacement.as_bytes());
+                copied = span.end;
+            }
+        }
+        out.extend_from_slice(&body[copied..]);
+        out.into()
+    }
+}
+
+fn set_member(object: Json, key: &str, value: &str) -> Option<(Range<usize>, String)> {
+    let end = object.expect(&[Kind::Object]).ok()?.span().end - 1;
+    let comma = if object.members().next().is_some() { "," } else { "" };
+    Some(match object.get(key).span() {
+        old if old.is_empty() => (end..end, format!(r#"{comma}"{key}":{value}"#)),
+        old => (old, value.to_owned()),
+    })
+}

@@ -1,0 +1,183 @@
+//! Reads a request body into a [`Conversation`], remembering where its results and cache marks lie.
+
+mod anthropic;
+mod batch;
+mod chat;
+mod detect;
+mod edit;
+pub(crate) mod gemini;
+mod openai;
+mod responses;
+
+use std::fmt;
+use std::ops::{Deref, DerefMut, Range};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+pub use batch::{BatchLine, is_batch};
+pub(crate) use edit::Edits;
+
+use crate::Result;
+use crate::conversation::Conversation;
+use crate::json::{Document, Json, Kind};
+
+/// A provider's API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Api {
+    /// Anthropic Messages.
+    #[serde(rename = "anthropic")]
+    Anthropic,
+    /// OpenAI Chat Completions.
+    #[serde(rename = "openai-chat")]
+    OpenAiChat,
+    /// OpenAI Responses.
+    #[serde(rename = "openai-responses")]
+    OpenAiResponses,
+    /// Gemini's `generateContent`.
+    #[serde(rename = "gemini")]
+    Gemini,
+}
+
+impl Api {
+    /// Every API.
+    pub const ALL: &[Self] = &[Self::Anthropic, Self::OpenAiChat, Self::OpenAiResponses, Self::Gemini];
+
+    /// The name that [`str::parse`] takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Anthropic => "anthropic",
+            Self::OpenAiChat => "openai-chat",
+            Self::OpenAiResponses => "openai-responses",
+            Self::Gemini => "gemini",
+        }
+    }
+
+    /// The API that generates an answer at this URL path, and the model where the path names one.
+    pub fn at_path(path: &str) -> Option<(Self, Option<&str>)> {
+        if let Some((resource, "generateContent" | "streamGenerateContent")) = path.rsplit_once(':') {
+            let model = resource.find("publishers/").or_else(|| resource.find("models/")).map(|at| &resource[at..]);
+            return Some((Self::Gemini, model.map(|model| model.trim_start_matches("models/"))));
+        }
+        let endings = [
+            ("/v1/messages", Self::Anthropic),
+            ("/chat/completions", Self::OpenAiChat),
+            ("/responses", Self::OpenAiResponses),
+        ];
+        endings.into_iter().find(|(ending, _)| path.trim_end_matches('/').ends_with(ending)).map(|(_, api)| (api, None))
+    }
+}
+
+impl fmt::Display for Api {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl FromStr for Api {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::ALL.iter().copied().find(|api| api.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
+            format!("expected one of {}", Self::ALL.iter().map(|api| api.name()).collect::<Vec<_>>().join(", "))
+        })
+    }
+}
+
+/// A request body, read but not copied. It can be used wherever a [`Conversation`] is asked for.
+///
+/// A body may have 1 GiB and 256 levels of nesting.
+#[derive(Clone, Debug)]
+pub struct Request<'a> {
+    pub(crate) body: &'a [u8],
+    pub(crate) api: Api,
+    conversation: Conversation<'a>,
+    pub(crate) marks: Vec<Mark>,
+}
+
+/// A request to cache the prompt up to some place.
+#[derive(Clone, Debug)]
+pub(crate) struct Mark {
+    pub place: Place,
+    /// It asks for the longer of the provider's two lifetimes.
+    pub is_long: bool,
+    pub span: Range<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// On a tool or the system prompt.
+    Preamble,
+    Part {
+        message: usize,
+        part: usize,
+    },
+    End,
+}
+
+impl<'a> Request<'a> {
+    /// Reads a body, whose shape decides the API.
+    ///
+    /// # Errors
+    /// If it is not JSON, or no request of a known API. The error names the place.
+    pub fn parse(body: &'a [u8]) -> Result<Self> {
+        Self::parse_as(body, None)
+    }
+
+    /// Reads a body of this API, or with `None` of the one that its shape shows.
+    ///
+    /// # Errors
+    /// As for [`parse`](Self::parse).
+    pub fn parse_as(body: &'a [u8], api: impl Into<Option<Api>>) -> Result<Self> {
+        Self::read(body, Document::parse(body)?.root(), api.into())
+    }
+
+    /// The API that the body belongs to.
+    pub fn api(&self) -> Api {
+        self.api
+    }
+
+    fn read(body: &'a [u8], root: Json<'_, 'a>, api: Option<Api>) -> Result<Self> {
+        detect::refuse_other_documents(root)?;
+        let api = api.map_or_else(|| detect::api_of(root), Ok)?;
+        let model = root.get("model").expect(&[Kind::String, Kind::Null])?.str();
+        let conversation = Conversation { api: Some(api), model, ..Conversation::default() };
+        let mut request = Self { body, api, conversation, marks: Vec::new() };
+        match api {
+            Api::Anthropic => anthropic::read(root, &mut request)?,
+            Api::OpenAiChat => chat::read(root, &mut request)?,
+            Api::OpenAiResponses => responses::read(root, &mut request)?,
+            Api::Gemini => gemini::read(root, &mut request)?,
+        }
+        Ok(request)
+    }
+
+    /// Notes the `cache_control` of a block, if it has one.
+    fn note_mark(&mut self, block: Json, place: Place) {
+        if let Some(mark) = block.get("cache_control").some() {
+            self.marks.push(Mark { place, is_long: mark.get("ttl").is("1h"), span: mark.span() });
+        }
+    }
+}
+
+impl<'a> Deref for Request<'a> {
+    type Target = Conversation<'a>;
+
+    fn deref(&self) -> &Conversation<'a> {
+        &self.conversation
+    }
+}
+
+impl DerefMut for Request<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.conversation
+    }
+}
+
+const CONTENT: &[Kind] = &[Kind::String, Kind::Array, Kind::Null];
+const LIST: &[Kind] = &[Kind::Array, Kind::Null];
+
+fn unknown_role(role: Json, known: &str) -> crate::Error {
+    role.error(format!("expected {known}"))
+}

@@ -1,0 +1,86 @@
+//! What OpenAI's two APIs spell alike.
+
+use super::{CONTENT, LIST, Mark, Place, Request, unknown_role};
+use crate::Result;
+use crate::conversation::{Content, Role, Tool, ToolChoice, ToolKind, ToolResult};
+use crate::image::{Detail, Image};
+use crate::json::{Json, Kind};
+
+/// Reads the tools, the tool choice, the response format and the cache's lifetime.
+pub(super) fn read_options<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
+    for definition in root.get("tools").or(root.get("functions")).expect(LIST)?.items() {
+        request.tools.push(tool(definition)?);
+    }
+    let choice = root.get("tool_choice").or(root.get("function_call"));
+    request.settings.tool_choice = match choice.get("function").or(choice).get("name").text() {
+        Some(name) => ToolChoice::Named(name),
+        None if choice.is("required") => ToolChoice::Any,
+        None => ToolChoice::Auto,
+    };
+    let format = root.get("response_format").or(root.get("text").get("format"));
+    if format.get("type").is("json_schema") {
+        request.settings.response_format = format.get("json_schema").or(format).raw();
+    }
+    if let Some(options) = root.get("prompt_cache_options").some() {
+        request.marks.push(Mark { place: Place::End, is_long: options.get("ttl").is("12h"), span: options.span() });
+    }
+    Ok(())
+}
+
+fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
+    let kind = match json.expect(&[Kind::Object])?.get("type").str().as_deref() {
+        None | Some("function" | "custom") if json.get("defer_loading").is_true() => ToolKind::Deferred,
+        None | Some("function") => ToolKind::Function,
+        Some("custom") => ToolKind::Custom,
+        Some(_) => return Ok(Tool { raw: json.raw(), kind: ToolKind::Server, ..Tool::default() }),
+    };
+    let inner = json.get("function").or(json.get("custom")).or(json);
+    Ok(Tool {
+        name: inner.require_text("name")?,
+        description: inner.get("description").optional_text()?.unwrap_or_default(),
+        schema: inner.get("parameters").expect(&[Kind::Object, Kind::Null])?.raw(),
+        raw: json.raw(),
+        kind,
+    })
+}
+
+pub(super) fn role(message: Json) -> Result<Role> {
+    match &*message.require_text("role")?.decode() {
+        "system" | "developer" => Ok(Role::System),
+        "user" => Ok(Role::User),
+        "assistant" => Ok(Role::Assistant),
+        "tool" | "function" => Ok(Role::Tool),
+        _ => Err(unknown_role(message.get("role"), "system, developer, user, assistant or tool")),
+    }
+}
+
+pub(super) fn content<'a>(json: Json<'_, 'a>) -> Result<Vec<Content<'a>>> {
+    json.expect(CONTENT)?.text().map(|text| Ok(Content::Text(text))).into_iter().chain(json.items().map(part)).collect()
+}
+
+pub(super) fn part<'a>(json: Json<'_, 'a>) -> Result<Content<'a>> {
+    let kind = json.require_text("type")?.decode();
+    Ok(match &*kind {
+        "text" | "input_text" | "output_text" => Content::Text(json.require_text("text")?),
+        "refusal" => Content::Text(json.require_text("refusal")?),
+        "image_url" | "input_image" | "computer_screenshot" => {
+            let image = json.get("image_url");
+            let url = image.get("url").or(image).or(json.get("file_id")).text().unwrap_or_default();
+            Content::Image(Image::at(url, Detail::named(&image.get("detail").or(json.get("detail")).word())))
+        }
+        "file" | "input_file" => Content::Opaque("document".into(), json.raw()),
+        "input_audio" => Content::Opaque("audio".into(), json.raw()),
+        _ => Content::Opaque(kind, json.raw()),
+    })
+}
+
+pub(super) fn result<'a>(id: Json<'_, 'a>, name: Json<'_, 'a>, payload: Json<'_, 'a>) -> Result<Content<'a>> {
+    Ok(Content::Result(Box::new(ToolResult {
+        id: id.optional_text()?,
+        name: name.optional_text()?,
+        content: content(payload)?,
+        payload: payload.some().map(Json::span),
+        inner_mark: payload.items().filter_map(|inner| inner.get("cache_control").some()).last().map(Json::raw),
+        ..ToolResult::default()
+    })))
+}

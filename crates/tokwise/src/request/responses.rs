@@ -1,0 +1,59 @@
+//! OpenAI Responses. Each input item is one message.
+
+use super::{CONTENT, Request, openai};
+use crate::Result;
+use crate::conversation::{Call, Content, Message, Reasoning, Role};
+use crate::json::{Json, Kind};
+
+pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
+    openai::read_options(root, request)?;
+    let instructions = root.get("instructions").optional_text()?.filter(|text| !text.is_empty());
+    request.system = instructions.map(|text| Message::new(Role::System, vec![Content::Text(text)]));
+
+    let input = root.get("input").expect(CONTENT)?;
+    request.messages.extend(input.text().map(|text| Message::new(Role::User, vec![Content::Text(text)])));
+    for json in input.items() {
+        request.messages.push(item(json)?);
+    }
+    request.settings.reasoning = root.get("reasoning").raw();
+    let stored = root.get("previous_response_id").or(root.get("conversation")).or(root.get("prompt"));
+    request.settings.server_state = stored.some().map_or("", Json::raw);
+    Ok(())
+}
+
+fn item<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
+    let kind = json.expect(&[Kind::Object])?.get("type").optional_text()?.unwrap_or_default().decode();
+    let opaque = |kind: &'static str| Content::Opaque(kind.into(), json.raw());
+    let (role, part) = match &*kind {
+        "" if !json.get("role").exists() && json.get("id").exists() => (Role::Assistant, opaque("server-state")),
+        "" | "message" => {
+            let message = Message::new(openai::role(json)?, openai::content(json.get("content"))?);
+            return Ok(Message { is_commentary: json.get("phase").is("commentary"), ..message });
+        }
+        "function_call" | "custom_tool_call" => {
+            let call = Call {
+                id: json.get("call_id").optional_text()?,
+                name: json.require_text("name")?,
+                arguments: json.get("arguments").or(json.get("input")).optional_text()?.unwrap_or_default(),
+                is_stored: json.get("id").exists(),
+            };
+            (Role::Assistant, Content::Call(call))
+        }
+        "function_call_output" | "custom_tool_call_output" => {
+            (Role::Tool, openai::result(json.get("call_id"), json.absent(), json.get("output"))?)
+        }
+        "reasoning" => {
+            let summary = json.get("summary").items().find_map(|part| part.get("text").text()).unwrap_or_default();
+            let cipher = json.get("encrypted_content").optional_text()?.unwrap_or_default();
+            (Role::Assistant, Content::Reasoning(Reasoning { summary, cipher }))
+        }
+        "computer_call_output" => (Role::Tool, openai::part(json.require("output", &[Kind::Object])?)?),
+        "item_reference" | "compaction" => (Role::Assistant, opaque("server-state")),
+        "additional_tools" | "tool_search_output" => (Role::Tool, opaque("deferred-tool")),
+        other if other.ends_with("_call_output") => (Role::Tool, opaque("server-tool")),
+        other if other.ends_with("_call") => (Role::Assistant, opaque("server-tool")),
+        // An unknown item is not taken for an answer, or the results before it would pass for read.
+        _ => (Role::Tool, Content::Opaque(kind, json.raw())),
+    };
+    Ok(Message::new(role, vec![part]))
+}
