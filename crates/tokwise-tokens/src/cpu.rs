@@ -61,7 +61,7 @@ pub(crate) fn prefetch<T>(value: &T) {
 }
 
 #[cfg(target_arch = "x86_64")]
-mod x86 {
+pub(crate) mod x86 {
     use std::arch::x86_64::*;
 
     use super::{ByteMasks, Cpu};

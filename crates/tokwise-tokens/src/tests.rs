@@ -49,6 +49,13 @@ proptest! {
     }
 
     #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn the_vector_path_finds_the_scalar_borders_in_every_window(text in text()) {
+        windows_agree::<true>(&text);
+        windows_agree::<false>(&text);
+    }
+
+    #[test]
     fn claude_counts_the_same_cut_or_uncut(text in text()) {
         for claude in [&claude::V3, &claude::V4_7, &claude::V4_7.inline()] {
             prop_assert_eq!(claude.count(&text, WHOLE), claude.count_uncut(&text, WHOLE));
@@ -64,6 +71,26 @@ proptest! {
                 prop_assert_eq!(left + right, encoding.units(&text, WHOLE), "{} at {}", encoding, at);
             }
         }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn windows_agree<const CASED: bool>(text: &str) {
+    let Some(cpu) = crate::cpu::x86::Avx2::detect() else { return };
+    let next = |&at: &usize| (at < text.len()).then(|| openai::pattern::piece_end::<CASED>(text, at));
+    let borders: Vec<usize> = std::iter::successors(Some(0), next).collect();
+    for (index, &start) in borders.iter().enumerate() {
+        let bits = openai::masks::piece_starts::<CASED>(cpu, &text.as_bytes()[start..]);
+        let found: Vec<usize> = (0..64).filter(|bit| bits >> bit & 1 == 1).map(|bit| start + bit).collect();
+        assert!(borders[index + 1..].starts_with(&found), "from byte {start} of {text:?}");
+    }
+}
+
+#[test]
+fn a_contraction_is_whole_wherever_a_window_ends() {
+    for indent in 0..70 {
+        let text = format!("{} I'm sure they don't{}", "x".repeat(indent), " mind".repeat(20));
+        assert_eq!(Encoding::O200kBase.count(&text), bpe_openai::o200k_base().count(text.as_str()) as u64, "{text}");
     }
 }
 

@@ -11,7 +11,7 @@ use crate::layout::openai_class::*;
 
 /// The certain piece starts after the one at byte 0, or no bit at all.
 #[inline(always)]
-pub(super) fn piece_starts<const CASED: bool>(cpu: impl Cpu, text: &[u8]) -> u64 {
+pub(crate) fn piece_starts<const CASED: bool>(cpu: impl Cpu, text: &[u8]) -> u64 {
     // Three more bytes complete a character that begins in the window.
     let Some(padded) = text.first_chunk::<67>() else { return 0 };
     let Some(bytes) = padded.first_chunk().and_then(|window| cpu.classify(window)) else { return 0 };
@@ -36,7 +36,8 @@ pub(super) fn piece_starts<const CASED: bool>(cpu: impl Cpu, text: &[u8]) -> u64
     let spaces = run_starts(whitespace & !tail) | blank & !(whitespace >> 1) | indents(blank, bytes.newline & !tail);
     let starts = punctuation | words | spaces | numbers(bytes.digit);
 
-    unsure |= bytes.apostrophe & letter >> 1 & if CASED { letter << 1 } else { starts };
+    // Whatever follows the window may be a letter.
+    unsure |= bytes.apostrophe & (letter >> 1 | 1 << 63) & if CASED { letter << 1 } else { starts };
     // A start in whitespace depends on where the run ends, so nothing past the last sure non-space counts.
     let sure = !unsure & unsure.wrapping_sub(1) & !whitespace;
     starts & u64::MAX >> (sure | 1).leading_zeros() & !1

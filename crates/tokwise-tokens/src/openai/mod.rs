@@ -1,7 +1,7 @@
 //! `o200k_base` and `cl100k_base`: a pattern splits the text, and each piece is merged from its bytes.
 
-mod masks;
-mod pattern;
+pub(crate) mod masks;
+pub(crate) mod pattern;
 
 use crate::bpe::{Alphabet, Rules, entries, rules};
 use crate::cpu::Cpu;

@@ -13,7 +13,7 @@ use super::{LETTER, WHITESPACE, class_of};
 use crate::layout::openai_class::*;
 
 /// The end of the piece that starts at `start`.
-pub(super) fn piece_end<const CASED: bool>(text: &str, start: usize) -> usize {
+pub(crate) fn piece_end<const CASED: bool>(text: &str, start: usize) -> usize {
     let Some(first) = text[start..].chars().next() else { return start };
     let (class, second) = (class_of(first), start + first.len_utf8());
     if !CASED && let Some(end) = contraction_end(text, start) {

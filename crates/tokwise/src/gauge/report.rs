@@ -102,9 +102,10 @@ impl Report {
             model.and_then(|name| catalogue.find(name)).is_some_and(|model| !model.tokenizer_is_assumed)
         };
         let (now, charged) = (conversation.model(), self.model.as_deref());
-        // A name such as `latest` answers under another, which is no change. A fallback between two known models is.
-        let is_same_request =
-            name(now) == name(self.requested_model.as_deref()) && !(is_listed(now) && is_listed(charged));
+        // An alias answers under another name or as a snapshot, which is no change. A fallback to another model is.
+        let date = name(charged).strip_prefix(&name(now)).map(|rest| rest.starts_with("-20"));
+        let is_fallback = is_listed(now) && is_listed(charged) && date != Some(true);
+        let is_same_request = name(now) == name(self.requested_model.as_deref()) && !is_fallback;
         if name(now) != name(charged) && !is_same_request {
             return Err(Stale::ModelChanged);
         }

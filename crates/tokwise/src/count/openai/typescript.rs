@@ -5,6 +5,7 @@ use crate::count::Counter;
 use crate::count::schema::{Schema, Schemas};
 use crate::json::{Json, Style, reread};
 
+const TYPES: &[&str] = &["string", "number", "integer", "boolean", "null", "array", "object"];
 const NUMBER_NOTES: &[&str] = &["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"];
 
 pub(super) fn declaration(tool: &Tool, is_chat: bool, counter: &Counter) -> String {
@@ -114,10 +115,13 @@ impl<'d, 'a> Writer<'d, 'a> {
     }
 
     fn type_of(&self, schema: &Schema<'d, 'a>) -> String {
-        let mut kinds: Vec<_> = schema.get("type").items().filter_map(Json::str).take(8).collect();
-        // A type that is listed twice would double the work at each level.
-        let mut seen = std::collections::HashSet::new();
-        kinds.retain(|kind| seen.insert(kind.clone()));
+        // Only real types, each once: one that is listed twice would double the work at each level.
+        let mut kinds = Vec::new();
+        for kind in schema.get("type").items().map(Json::word) {
+            if TYPES.contains(&&*kind) && !kinds.contains(&kind) {
+                kinds.push(kind);
+            }
+        }
         let members: Vec<Member> = if kinds.is_empty() {
             union(schema).items().map(|variant| self.member(schema, variant)).collect()
         } else {

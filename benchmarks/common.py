@@ -1,0 +1,61 @@
+"""What the benchmarks share. They run the release binary, or the one that TOKWISE names."""
+
+import json
+import os
+import subprocess
+import sysconfig
+import time
+from collections.abc import Iterator, Mapping
+from itertools import cycle
+from pathlib import Path
+from typing import Any, NamedTuple
+
+TOKWISE = os.environ.get("TOKWISE", str(Path(__file__).resolve().parents[1] / "target/release/tokwise"))
+MB = 1_000_000
+
+
+class Run(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
+    output: str
+
+
+def run(*command: str | Path, env: Mapping[str, str] | None = None) -> Run:
+    """Peak memory is read by GNU time, since a child of Python inherits Python's."""
+    start = time.perf_counter()
+    with subprocess.Popen(["/usr/bin/time", "-f", "%M", *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env) as child:
+        assert child.stdout and child.stderr
+        output, errors = child.stdout.read().decode(), child.stderr.read().decode()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{command[0]} failed: {errors}")
+    return Run(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, int(errors.split()[-1]) / 1000, output)
+
+
+def best(runs: int, *command: str | Path, env: Mapping[str, str] | None = None) -> Run:
+    return min(run(*command, env=env) for _ in range(runs))
+
+
+def code() -> str:
+    """About 4 MB of real code: Python's standard library."""
+    files = sorted(Path(sysconfig.get_paths()["stdlib"]).glob("*.py"))
+    return "".join(file.read_text(encoding="utf-8", errors="ignore") for file in files)
+
+
+def slices(size: int) -> Iterator[str]:
+    text = code()
+    return (f"{n}\n{text[at : at + size]}" for n, at in enumerate(cycle(range(0, len(text) - size, size))))
+
+
+def request(model: str, rounds: int, result_size: int = 6_550) -> dict[str, Any]:
+    """A Chat Completions body of three messages a round. 100 rounds are about 157,000 tokens."""
+    messages: list[dict[str, Any]] = []
+    for n, text in zip(range(rounds), slices(result_size), strict=False):
+        function = {"name": "read", "arguments": json.dumps({"path": f"lib/{n}.py"})}
+        messages += [
+            {"role": "user", "content": f"Now look at file {n}."},
+            {"role": "assistant", "content": None, "tool_calls": [{"id": f"c{n}", "type": "function", "function": function}]},
+            {"role": "tool", "tool_call_id": f"c{n}", "content": text},
+        ]
+    return {"model": model, "messages": messages}

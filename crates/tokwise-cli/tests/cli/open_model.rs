@@ -1,0 +1,42 @@
+use serde_json::json;
+
+use crate::Home;
+
+/// One token a word, and two special ones.
+fn word_tokenizer(home: &Home) {
+    let special = |id, content| json!({"id": id, "content": content, "special": true, "single_word": false, "lstrip": false, "rstrip": false, "normalized": false});
+    let model = json!({"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"});
+    let tokenizer = json!({"added_tokens": [special(1, "<s>"), special(2, "</s>")], "pre_tokenizer": {"type": "Whitespace"}, "model": model});
+    home.write("model/tokenizer.json", tokenizer.to_string());
+}
+
+#[test]
+fn a_chat_template_makes_the_count_exact() {
+    let home = Home::new();
+    word_tokenizer(&home);
+    let tools = [json!({"type": "function", "function": {"name": "f"}})];
+    home.write(
+        "request.json",
+        json!({"model": "mine", "tools": tools, "messages": [{"role": "user", "content": " one two "}]}).to_string(),
+    );
+    assert_eq!(home.json("gauge request.json --tokenizer model")["is_estimate"], true);
+
+    let template = "{{ bos_token }}{{ tools[0].function | tojson }}{% for m in messages %} {{ m.role }} {{ m.content.strip() }}</s>{% endfor %}";
+    home.write(
+        "model/tokenizer_config.json",
+        json!({"bos_token": {"content": "<s>"}, "chat_template": template}).to_string(),
+    );
+    home.write("model/models.toml", "[models.mine]\ntokenizer = 'tokenizer.json'");
+    for flags in ["--tokenizer model/tokenizer.json", "--models model/models.toml"] {
+        let gauge = home.json(&format!("gauge request.json {flags}"));
+        // <s> {" name ": " f "} user one two </s>
+        assert_eq!((&gauge["tokens"], &gauge["is_estimate"]), (&json!(11), &json!(false)), "{flags}");
+    }
+}
+
+#[test]
+fn text_that_spells_a_special_token_is_plain_text() {
+    let home = Home::new();
+    word_tokenizer(&home);
+    assert_eq!(home.write("text", "<s>").json("count text --tokenizer model")["tokens"], 3);
+}

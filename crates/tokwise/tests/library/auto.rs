@@ -1,0 +1,85 @@
+use jiff::Timestamp;
+use proptest::prelude::*;
+use tokwise::cache::{Lifetime, Split};
+use tokwise::prune::{Item, Kind, Options, Reason, State};
+use tokwise::{Api, Request};
+
+use crate::bodies::{body, cached, chars, talk};
+
+fn at(second: i64) -> Options {
+    Options::auto(Timestamp::from_second(1_800_000_000 + second).unwrap())
+}
+
+/// The reason, the number of cleared results and the notes.
+fn prune(body: &serde_json::Value, options: &Options, state: &mut State) -> (Reason, usize, String) {
+    let bytes = body.to_string();
+    let request = Request::parse(bytes.as_bytes()).unwrap();
+    let plan = chars().prune(&request, options, Some(state)).unwrap().plan;
+    (plan.reason(), plan.indices().len(), plan.notes().concat())
+}
+
+/// A state whose cache holds a history in which nothing could be cleared yet.
+fn warm() -> (State, serde_json::Value) {
+    let mut state = State::new();
+    let earlier = talk(&[1_000, 8_000]);
+    prune(&cached(&earlier), &at(0), &mut state);
+    (state, cached(&[earlier, talk(&[1_500])[1..].to_vec()].concat()))
+}
+
+#[test]
+fn a_warm_cache_is_kept_and_a_cold_one_is_no_loss() {
+    let (state, later) = warm();
+    assert_eq!(prune(&later, &at(299), &mut state.clone()).0, Reason::CacheIsWarm);
+    assert_eq!(prune(&later, &at(300), &mut state.clone()), (Reason::NoCacheToLose, 1, String::new()));
+}
+
+#[test]
+fn a_request_without_marks_has_no_cache_to_lose() {
+    let (mut state, mut later) = warm();
+    later.as_object_mut().unwrap().remove("cache_control");
+    assert_eq!(prune(&later, &at(1), &mut state).0, Reason::NoCacheToLose);
+}
+
+#[test]
+fn the_window_overrides_the_promise_but_not_the_protection() {
+    let (state, later) = warm();
+    let mut options = at(1);
+    options.window = Some(10_000);
+    assert_eq!(prune(&later, &options, &mut state.clone()), (Reason::Window, 1, String::new()));
+    options.window = Some(5_000);
+    let (reason, cleared, notes) = prune(&later, &options, &mut state.clone());
+    assert!(reason == Reason::Window && cleared == 1 && notes.contains("still does not fit"), "{notes}");
+}
+
+#[test]
+fn unknown_prices_are_assumed_aloud() {
+    let mut request = body(Api::OpenAiChat, &talk(&[20_000]));
+    request["model"] = "llama-9".into();
+    assert!(prune(&request, &at(0), &mut State::new()).2.contains("prices are unknown; assumed"));
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn the_bill_stays_within_the_promise_wherever_the_conversation_ends(
+        turns in prop::collection::vec((prop_oneof![10..500u64, 500..12_000u64], prop_oneof![9 => 1..60i64, 1 => 60..5_000i64]), 1..60),
+        is_long in any::<bool>(),
+    ) {
+        let price = |split: Split| 0.1 * split.read as f64 + if is_long { 2.0 } else { 1.25 } * split.written as f64 + split.fresh as f64;
+        let mut items = vec![Item::sized(Kind::Preamble, 6_000), Item::sized(Kind::UserTurn, 9), Item::sized(Kind::UserTurn, 9)];
+        let (mut state, mut now, mut bill, mut plain_bill, mut cleared) = (State::new(), 0, 0.0, 0.0, Vec::new());
+        for (tokens, pause) in turns {
+            items.extend([Item::sized(Kind::Call, 30), Item::sized(Kind::Result, tokens)]);
+            now += pause;
+            let mut options = at(now);
+            options.lifetime = if is_long { Lifetime::Long } else { Lifetime::Short };
+            let plan = chars().plan("claude-opus-4-6", &items, &options, Some(&mut state)).unwrap();
+            let forecast = plan.forecast().unwrap();
+            (bill, plain_bill) = (bill + price(forecast.sent), plain_bill + price(forecast.plain));
+            prop_assert!(bill <= 1.02 * plain_bill + 1e-6);
+            prop_assert!(cleared.iter().all(|index| plan.indices().contains(index)), "a clearing was taken back");
+            cleared = plan.indices().to_vec();
+        }
+    }
+}

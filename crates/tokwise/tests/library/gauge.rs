@@ -1,0 +1,185 @@
+use serde_json::{Value, json};
+use tokwise::{Api, Conversation, Gauge, Image, Part, Report, Request, Stale, Tokwise, Usage};
+
+use crate::bodies::Step::{Answer, User};
+use crate::bodies::{body, gauge, read, recording, talk};
+
+const REPORTED: u64 = 50_000;
+
+fn anchored(earlier: &Value, response: Value, later: &Value) -> Gauge {
+    let usage = Usage::parse(response.to_string().as_bytes()).unwrap().unwrap();
+    let report = Report::on_sending(&Request::parse(earlier.to_string().as_bytes()).unwrap()).with_usage(&usage);
+    Tokwise::new().measure(&Request::parse(later.to_string().as_bytes()).unwrap(), Some(&report)).unwrap().gauge()
+}
+
+fn usage() -> Value {
+    json!({"usage": {"input_tokens": REPORTED, "output_tokens": 9}})
+}
+
+#[test]
+fn a_report_stands_for_what_was_sent_and_the_rest_is_counted() {
+    for &api in Api::ALL {
+        let (earlier, later) = (body(api, &[User("Hi")]), body(api, &[User("Hi"), Answer("Hello there"), User("Bye")]));
+        let got = anchored(&earlier, usage(), &later);
+        assert_eq!(got.tokens, REPORTED + gauge(&later).tokens - gauge(&earlier).tokens, "{api}");
+        assert!(got.history_is_reported && got.label().starts_with("50,"), "{api}");
+    }
+}
+
+#[test]
+fn only_a_change_before_the_answer_makes_a_report_stale() {
+    let sent = [User("One"), Answer("Two"), User("Three")];
+    let earlier = body(Api::Anthropic, &sent);
+    let with = |change: &dyn Fn(&mut Value)| {
+        let mut later = body(Api::Anthropic, &[&sent[..], &[Answer("Four")]].concat());
+        change(&mut later);
+        anchored(&earlier, usage(), &later).stale
+    };
+    assert_eq!(with(&|body| body["messages"][3]["content"] = "Edited".into()), None);
+    assert_eq!(with(&|body| drop(body["messages"].as_array_mut().unwrap().pop())), None);
+    assert_eq!(
+        with(&|body| body["messages"][0]["content"] = json!([{"type": "text", "text": "One", "cache_control": {}}])),
+        None
+    );
+    assert_eq!(with(&|body| body["model"] = "claude-opus-4-6-20260205".into()), None);
+    assert_eq!(with(&|body| body["model"] = "claude-haiku-4-5".into()), Some(Stale::ModelChanged));
+    assert_eq!(with(&|body| body["messages"][1]["content"] = "2".into()), Some(Stale::HistoryChanged));
+    assert_eq!(with(&|body| body["tools"] = json!([{"name": "new", "input_schema": {}}])), Some(Stale::HistoryChanged));
+}
+
+#[test]
+fn a_snapshot_that_answers_for_its_alias_is_no_change_but_a_fallback_is() {
+    let request = body(Api::OpenAiChat, &[User("Hi")]);
+    let answered_by =
+        |model: &str| anchored(&request, json!({"model": model, "usage": {"prompt_tokens": 9}}), &request).stale;
+    assert_eq!(answered_by("gpt-4o-2024-05-13"), None);
+    assert_eq!(answered_by("gpt-4o-mini"), Some(Stale::ModelChanged));
+}
+
+#[test]
+fn a_report_edited_to_zero_or_less_states_nothing() {
+    let mut chat = Conversation::new("gpt-4o");
+    chat.user([Part::text("Hi")]);
+    for edited in [json!(0), json!(-5), json!(null), json!(i64::MAX)] {
+        let mut stored = serde_json::to_value(Report::on_sending(&chat).with_usage(&Usage::new(100, 1))).unwrap();
+        stored["prompt_tokens"] = edited;
+        let gauge = Tokwise::new().measure(&chat, Some(&serde_json::from_value(stored).unwrap())).unwrap().gauge();
+        assert_eq!((gauge.stale, gauge.tokens), (Some(Stale::NoUsage), 8));
+    }
+}
+
+#[test]
+fn sealed_reasoning_takes_its_size_from_the_response_and_is_otherwise_an_estimate() {
+    let mut earlier = body(Api::OpenAiResponses, &[User("Hi")]);
+    earlier["model"] = "gpt-5.2".into();
+    let mut plain = body(Api::OpenAiResponses, &[User("Hi"), read("a", 5)]);
+    plain["model"] = "gpt-5.2".into();
+    let mut later = plain.clone();
+    later["input"]
+        .as_array_mut()
+        .unwrap()
+        .insert(1, json!({"type": "reasoning", "encrypted_content": "x".repeat(7_350)}));
+    let response = json!({"usage": {"input_tokens": REPORTED, "output_tokens": 720, "output_tokens_details": {"reasoning_tokens": 700}}});
+
+    let known = anchored(&earlier, response.clone(), &later);
+    assert_eq!((known.tokens - anchored(&earlier, response, &plain).tokens, known.is_estimate), (702, false));
+    assert_eq!((gauge(&later).tokens - gauge(&plain).tokens, gauge(&later).is_estimate), (1_000, true));
+}
+
+#[test]
+fn an_edited_answer_of_claude_is_counted_as_it_is_carried() {
+    let earlier = body(Api::Anthropic, &[User("Hi")]);
+    let later = |text: &str| {
+        let mut later = earlier.clone();
+        let content =
+            json!([{"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}, {"type": "text", "text": text}]);
+        later["messages"].as_array_mut().unwrap().push(json!({"role": "assistant", "content": content}));
+        later
+    };
+    let response = json!({"type": "message", "content": [{"type": "text", "text": "Yes."}], "usage": {"input_tokens": REPORTED, "output_tokens": 400}});
+    assert_eq!(anchored(&earlier, response.clone(), &later("Yes.")).tokens, REPORTED + 400 - 3);
+    assert!(
+        (REPORTED + 100..REPORTED + 130).contains(&anchored(&earlier, response, &later(&"no ".repeat(100))).tokens)
+    );
+}
+
+#[test]
+fn tool_traffic_since_the_last_user_turn_is_told_apart() {
+    for &api in Api::ALL {
+        let closed = gauge(&body(api, &talk(&[100])));
+        let open = gauge(&body(api, &[talk(&[100]), vec![read("b", 100)]].concat()));
+        assert_eq!(
+            (closed.turn_tool_tokens, open.turn_tool_tokens),
+            (0, open.tool_tokens - closed.tool_tokens),
+            "{api}"
+        );
+        assert!(open.shares.iter().any(|share| share.tool.as_deref() == Some("read")), "{api}");
+    }
+}
+
+#[test]
+fn what_the_body_does_not_tell_is_named() {
+    let content =
+        json!([{"type": "hologram"}, {"type": "document"}, {"type": "image", "source": {"type": "url", "url": "x"}}]);
+    let got = gauge(
+        &json!({"model": "claude-nonesuch", "tools": [{"type": "web_search_20250305"}], "messages": [{"role": "user", "content": content}]}),
+    );
+    assert_eq!(got.uncounted, ["document", "hologram", "image", "server-tool"]);
+    assert_eq!((got.window, got.fill(), got.image_limit, got.uncounted_images), (None, None, None, 1));
+    assert_eq!(gauge(&json!({"previous_response_id": "resp_1", "input": "Hi"})).uncounted, ["server-state"]);
+}
+
+#[test]
+fn a_draft_costs_what_it_will_once_sent_and_only_it_is_counted() {
+    for model in ["gpt-4o", "claude-haiku-4-5", "claude-opus-5-5", "gemini-3.5-flash"] {
+        let mut chat = Conversation::new(model);
+        chat.user([Part::text("Hi")]).assistant([Part::text("Hello")]);
+        let drafted =
+            Tokwise::new().measure(&chat, None).unwrap().with_draft("1 more", &[Image::sized(600, 400)]).unwrap();
+        chat.user([Part::text("1 more"), Part::image(Image::sized(600, 400))]);
+        assert_eq!(drafted.tokens, Tokwise::new().gauge(&chat).unwrap().tokens, "{model}");
+    }
+    let (tokwise, recorder) = recording();
+    let history = tokwise
+        .measure(Conversation::new("own").user([Part::text("A long history")]), None)
+        .unwrap()
+        .with_image_limit(1);
+    recorder.0.lock().unwrap().clear();
+    let gauge = history.with_draft("Typing", &[Image::unknown(); 2]).unwrap();
+    assert_eq!(*recorder.0.lock().unwrap(), ["Typing"]);
+    assert_eq!((gauge.label().as_str(), gauge.too_many_images), ("~10 + ~5 tokens, image not counted", true));
+}
+
+#[test]
+fn reasoning_that_no_request_carries_adds_nothing() {
+    let tokens = |answer: Option<&str>| {
+        let mut chat = Conversation::new("gpt-4o");
+        chat.user([Part::text("Hi")]);
+        answer.map(|text| chat.assistant([Part::text(text)]));
+        Tokwise::new().gauge(&chat).unwrap().tokens
+    };
+    assert_eq!(tokens(Some("<think>Long thoughts</think>\nYes")), tokens(Some("Yes")));
+    assert_eq!(tokens(Some("<think>Only thoughts")), tokens(None));
+}
+
+#[test]
+fn a_broken_tokenizer_gives_no_number_and_spoils_no_later_one() {
+    let (tokwise, _) = recording();
+    let error = tokwise.gauge(Conversation::new("own").user([Part::text("poison")])).unwrap_err();
+    assert_eq!(error.to_string(), "tokenizer recorder: it broke");
+    assert!(tokwise.gauge(Conversation::new("own").user([Part::text("poison")])).is_err());
+    let history = tokwise.measure(&Conversation::new("own"), None).unwrap();
+    assert!(history.with_draft("poison", &[]).is_err() && history.with_draft("fine", &[]).is_ok());
+}
+
+#[test]
+fn a_turn_later_only_what_is_new_is_counted() {
+    for &api in Api::ALL {
+        let (tokwise, recorder) = recording();
+        for steps in [talk(&[500]), [talk(&[500]), vec![Answer("Welcome.")]].concat()] {
+            recorder.0.lock().unwrap().clear();
+            tokwise.gauge(&Request::parse(body(api, &steps).to_string().as_bytes()).unwrap()).unwrap();
+        }
+        assert_eq!(*recorder.0.lock().unwrap(), ["Welcome."], "{api}");
+    }
+}

@@ -1,0 +1,22 @@
+//! The library, as its callers meet it.
+
+mod auto;
+mod bodies;
+mod catalogue;
+mod framing;
+mod gauge;
+mod prune;
+mod reading;
+mod savings;
+mod stored;
+mod usage;
+mod watch;
+
+/// Seeded, so that a failure repeats.
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,104 @@
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use tokwise::json::{Document, Style, Text};
+use tokwise::{Api, BatchLine, Request, is_batch};
+
+use crate::bodies::{body, gauge, talk};
+
+#[test]
+fn the_shape_decides_the_api() {
+    for &api in Api::ALL {
+        assert_eq!(Request::parse(body(api, &talk(&[5])).to_string().as_bytes()).unwrap().api(), api);
+    }
+    let plain = |model| json!({"model": model, "messages": [{"role": "user", "content": "Hi"}]});
+    assert_eq!(gauge(&plain("claude-haiku-4-5")).api, Some(Api::Anthropic));
+    assert_eq!(gauge(&plain("llama-3")).api, Some(Api::OpenAiChat));
+}
+
+#[test]
+fn bad_input_names_the_place_and_the_cause() {
+    let deep = format!("{}1{}", "[".repeat(300), "]".repeat(300));
+    let cases: [(&[u8], &str); 10] = [
+        (b"", "line 1, column 1: empty; expected JSON"),
+        (b"hello", "line 1, column 1: not JSON: expected a value"),
+        (b"{\n \"messages\": [{\"role\": \"us", "line 2, column 27: the JSON is cut off"),
+        (b"{} {}", "line 1, column 4: more text follows the JSON value"),
+        (b"\xff\xfe{\0", "line 1, column 1: not UTF-8 text; save the file as UTF-8"),
+        (deep.as_bytes(), "line 1, column 257: nested deeper than the limit of 256 levels"),
+        (br#"{"choices": [], "usage": {}}"#, "top level: this is a response, not a request; `usage` reads responses"),
+        (br#"{"messages": [{"role": 3}]}"#, "/messages/0/role: expected a string, found a number"),
+        (
+            br#"{"messages": [{"role": "user", "content": [{"type": "text"}]}]}"#,
+            "/messages/0/content/0: `text` is missing",
+        ),
+        (
+            br#"{"contents": [{"parts": [{"text": []}]}]}"#,
+            "/contents/0/parts/0/text: expected a string, found an array",
+        ),
+    ];
+    for (input, want) in cases {
+        assert_eq!(Request::parse(input).unwrap_err().to_string(), want);
+    }
+}
+
+#[test]
+fn gemini_is_read_in_snake_case_and_with_lone_objects() {
+    let camel = json!({"systemInstruction": {"parts": [{"text": "Hi"}]}, "contents": [{"parts": [{"functionCall": {"name": "f"}}]}]});
+    let snake = json!({"system_instruction": {"parts": {"text": "Hi"}}, "contents": {"parts": {"function_call": {"name": "f"}}}});
+    assert!(gauge(&camel).tool_tokens > 0);
+    assert_eq!(gauge(&snake), gauge(&camel));
+}
+
+#[test]
+fn a_batch_line_keeps_its_id_when_its_body_is_bad() {
+    let line = br#"{"custom_id": "a", "params": {"messages": 1}}"#;
+    assert!(is_batch(&[b"cut off\n", &line[..]].concat()));
+    let read = BatchLine::parse(line, None);
+    assert_eq!(read.id.as_deref(), Some("a"));
+    assert_eq!(read.request.unwrap_err().to_string(), "/params/messages: expected an array, found a number");
+}
+
+#[test]
+fn only_paths_that_generate_belong_to_an_api() {
+    assert_eq!(Api::at_path("/v1beta/models/gemini-x:streamGenerateContent"), Some((Api::Gemini, Some("gemini-x"))));
+    assert_eq!(Api::at_path("/backend-api/codex/responses"), Some((Api::OpenAiResponses, None)));
+    for path in ["/v1/messages/count_tokens", "/v1/responses/compact", "/v1beta/models/gemini-x:countTokens"] {
+        assert_eq!(Api::at_path(path), None);
+    }
+}
+
+#[test]
+fn half_a_surrogate_pair_is_a_replacement_character() {
+    assert_eq!(Text::Escaped(r"\ud83d\ude00 \ud83d\u0041 \ude00").decode(), "😀 \u{fffd}A \u{fffd}");
+}
+
+fn any_json() -> impl Strategy<Value = Value> {
+    let text = "[a-c\"\\\\/\n\u{1}é😀 !#]{0,20}";
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        text.prop_map(Value::from)
+    ];
+    leaf.prop_recursive(4, 32, 5, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..5).prop_map(Value::from),
+            prop::collection::vec((text, inner), 0..5).prop_map(Value::from_iter)
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn the_reader_agrees_with_serde_json(value in any_json(), at in any::<prop::sample::Index>(), byte in 0x20..0x7Fu8) {
+        let pretty = serde_json::to_string_pretty(&value).unwrap();
+        prop_assert_eq!(Style::COMPACT.write(Document::of(&pretty).unwrap().root()), value.to_string());
+
+        let mut damaged = pretty.into_bytes();
+        *at.get_mut(&mut damaged) = byte;
+        let is_valid = str::from_utf8(&damaged).is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok());
+        prop_assert_eq!(Document::parse(&damaged).is_ok(), is_valid);
+    }
+}

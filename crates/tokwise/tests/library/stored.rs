@@ -1,0 +1,68 @@
+//! What version 1 of each format stored must keep its meaning. Never edit these values; add new versions beside them.
+
+use std::sync::Arc;
+
+use tokwise::prune::{Options, State};
+use tokwise::watch::{Query, Record, Store, Watcher};
+use tokwise::{Api, Report, Request, Tokwise};
+
+use crate::bodies::{body, chars, talk};
+
+const REPORT: &str = r#"{"version":1,"prompt_tokens":5000,"output_tokens":9,"reasoning_tokens":null,"model":"claude-opus-4-6","requested_model":"claude-opus-4-6","messages":5,"fingerprint":"6817ecb205f30bb2","was_streamed":false,"answer_bytes":null}"#;
+const STATE: &str = r#"{"version":1,"state":{"cleared":[9117473101148016703],"cache":[],"plain_cache":[],"bill":0.0,"plain_bill":0.0}}"#;
+const RECORD: &str = r#"{"version":1,"state":{"conversation":9812134342955259182,"model":6312981590130961801,"preamble":{"tools":0,"system":8492231786732804738,"settings":11318538568979062339},"messages":[1090933900898767204,12291967706024964438,11709138878933150914,16545065962994813647,17259371317302245162],"ancestors":[null,null],"state":{"cleared":[9117473101148016703],"cache":[],"plain_cache":[],"bill":0.0,"plain_bill":0.0},"expiry":300,"cached_tokens":0,"items":6,"repeats":[],"failed":false}}"#;
+
+fn stored_body() -> String {
+    body(Api::Anthropic, &talk(&[100])).to_string()
+}
+
+#[test]
+fn a_report_of_version_1_still_anchors() {
+    let report: Report = serde_json::from_str(REPORT).unwrap();
+    assert_eq!(
+        Tokwise::new()
+            .measure(&Request::parse(stored_body().as_bytes()).unwrap(), Some(&report))
+            .unwrap()
+            .gauge()
+            .tokens,
+        5_000
+    );
+    assert!(
+        serde_json::from_str::<Report>(&REPORT.replace(r#""version":1"#, r#""version":2"#))
+            .unwrap_err()
+            .to_string()
+            .contains("version 2")
+    );
+}
+
+#[test]
+fn a_state_of_version_1_still_clears() {
+    let (body, mut state) = (stored_body(), State::from_json(STATE.as_bytes()).unwrap());
+    let request = Request::parse(body.as_bytes()).unwrap();
+    assert_eq!(chars().prune(&request, &Options::threshold(), Some(&mut state)).unwrap().plan.indices(), [3]);
+    assert!(State::from_json(br#"{"version": 2}"#).unwrap_err().to_string().contains("version 2"));
+}
+
+struct OneRecord;
+
+impl Store for OneRecord {
+    fn recall(&self, query: &Query) -> Result<Option<Record>, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(Some(Record::from_json(RECORD.as_bytes())?).filter(|record| query.heads.contains(&record.keys().head)))
+    }
+
+    fn remember(&self, _: &Record) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        Ok(())
+    }
+}
+
+#[test]
+fn a_record_of_version_1_is_still_found_and_clears() {
+    let watcher = Watcher::new(chars(), Options::threshold()).with_store(Arc::new(OneRecord));
+    assert!(
+        watcher
+            .send(&Request::parse(stored_body().as_bytes()).unwrap(), jiff::Timestamp::UNIX_EPOCH)
+            .unwrap()
+            .body
+            .is_some()
+    );
+}

@@ -1,0 +1,130 @@
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokwise::cache::Cause;
+use tokwise::prune::{Options, Reason};
+use tokwise::watch::{Outcome, Outgoing, Query, Record, Store, Watcher};
+use tokwise::{Request, Usage};
+
+use crate::bodies::Step::{self, Answer, User};
+use crate::bodies::{cached, chars, read, talk};
+
+fn send(watcher: &Watcher, body: &Value, second: i64) -> Outgoing {
+    watcher
+        .send(
+            &Request::parse(body.to_string().as_bytes()).unwrap(),
+            Timestamp::from_second(1_800_000_000 + second).unwrap(),
+        )
+        .unwrap()
+}
+
+/// The provider reads `read` tokens from its cache and writes `written`.
+fn exchange(watcher: &Watcher, body: &Value, second: i64, [read, written]: [u64; 2]) -> Outcome {
+    let mut usage = Usage::new(read + written, 0);
+    (usage.cache_read_tokens, usage.cache_write_tokens) = (Some(read), Some(written));
+    usage.cache_write_long_tokens = Some(written).filter(|_| body["long"] == true);
+    send(watcher, body, second).pending.settle(usage, watcher.tokwise().catalogue())
+}
+
+fn threshold() -> Watcher {
+    let mut options = Options::threshold();
+    (options.protect, options.minimum) = (15_000, 1);
+    Watcher::new(chars(), options)
+}
+
+fn then(earlier: &[Step], more: &[Step]) -> Vec<Step> {
+    [earlier, more].concat()
+}
+
+#[test]
+fn a_rewrite_is_charged_and_later_savings_are_at_the_price_of_a_read() {
+    let (watcher, first) = (threshold(), talk(&[5_008, 10_000]));
+    let second = then(&talk(&[5_008, 9_000]), &[read("new", 1_000), Answer("Ok."), User("Go.")]);
+    assert_eq!(
+        exchange(&threshold(), &cached(&first), 0, [0, 10_030]).saved_usd,
+        "0.03125".parse().ok(),
+        "5,000 fewer written"
+    );
+
+    let opening = exchange(&watcher, &cached(&talk(&[5_008, 9_000])), 0, [0, 14_024]);
+    assert_eq!((opening.saved_tokens, opening.saved_usd), (0, Some(0.into())));
+    let rewrite = exchange(&watcher, &cached(&second), 10, [0, 10_028]);
+    assert_eq!((rewrite.saved_tokens, rewrite.miss.unwrap().cause), (5_000, Cause::Pruned));
+    // Untouched: 14,024 read and 1,004 written, for $0.0133. As sent: 10,028 written, for $0.0627.
+    assert_eq!(rewrite.saved_usd.unwrap().round_dp(3), "-0.049".parse().unwrap());
+    let later = exchange(&watcher, &cached(&then(&second, &[Answer("Ok."), User("Go.")])), 20, [10_028, 2]);
+    assert_eq!((later.saved_usd, later.miss, later.conversation), ("0.0025".parse().ok(), None, opening.conversation));
+}
+
+#[test]
+fn asking_again_for_a_cleared_result_is_debited() {
+    let (watcher, first) = (threshold(), talk(&[5_008, 10_000]));
+    assert_eq!(exchange(&watcher, &cached(&first), 0, [0, 10_024]).saved_tokens, 5_000);
+    let again = exchange(&watcher, &cached(&then(&first, &[read(0, 4_000)])), 10, [10_024, 4_004]);
+    assert_eq!(again.saved_tokens, 5_000 - 4_004);
+    assert!(again.saved_usd.unwrap().is_sign_negative());
+}
+
+#[test]
+fn a_miss_names_its_cause_and_price() {
+    let first = talk(&[10_000]);
+    let miss = |second: i64, change: &dyn Fn(&mut Value)| {
+        let watcher = Watcher::new(chars(), Options::off());
+        exchange(&watcher, &cached(&first), 0, [0, 10_010]);
+        let mut later = cached(&then(&first, &[Answer("Ok."), User("Go.")]));
+        change(&mut later);
+        exchange(&watcher, &later, second, [0, 10_010]).miss.unwrap()
+    };
+    assert_eq!(miss(300, &|_| ()).cause, Cause::Expired);
+    assert_eq!(miss(300, &|_| ()).cost_usd.unwrap().round_dp(3), "0.058".parse().unwrap());
+    assert_eq!(miss(9, &|_| ()).cause, Cause::Unknown);
+    assert_eq!(miss(9, &|body| body["model"] = "claude-haiku-4-5".into()).cause, Cause::ModelChanged);
+    assert_eq!(miss(9, &|body| body["system"] = "Be kind.".into()).cause, Cause::SystemChanged);
+    assert_eq!(miss(9, &|body| body["tools"] = json!([{"name": "new"}])).cause, Cause::ToolsChanged);
+    assert_eq!(miss(9, &|body| body["messages"][0]["content"] = "See.".into()).cause, Cause::MessageChanged(0));
+    assert_eq!(miss(9, &|body| body["messages"][3]["content"] = "Did.".into()).cause, Cause::MessageChanged(3));
+}
+
+#[test]
+fn the_longer_lifetime_loses_on_writes_and_wins_after_a_pause() {
+    let mut options = Options::off();
+    options.lengthen_cache = true;
+    let (watcher, first) = (Watcher::new(chars(), options), talk(&[10_000]));
+    let long = |steps: &[Step]| {
+        let mut body = cached(steps);
+        body["long"] = true.into();
+        body
+    };
+    assert_eq!(exchange(&watcher, &long(&first), 0, [0, 10_000]).saved_usd, "-0.0375".parse().ok());
+    let paused = exchange(&watcher, &long(&then(&first, &[Answer("Ok."), User("Go.")])), 900, [10_000, 0]);
+    assert_eq!(paused.saved_usd.unwrap().round_dp(3), "0.057".parse().unwrap());
+}
+
+#[test]
+fn two_conversations_that_open_alike_are_told_apart() {
+    let watcher = Watcher::new(chars(), Options::off());
+    let name = |steps: &[Step], second| send(&watcher, &cached(steps), second).pending.conversation();
+    let (a, b) = ([User("Hi"), Answer("A"), User("a")], [User("Hi"), Answer("B"), User("b")]);
+    let names = [name(&a, 0), name(&b, 1)];
+    assert_ne!(names[0], names[1]);
+    assert_eq!([name(&then(&a, &b[1..]), 2), name(&then(&b, &a[1..]), 3)], names);
+}
+
+struct Away;
+
+impl Store for Away {
+    fn recall(&self, _: &Query) -> Result<Option<Record>, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(None)
+    }
+
+    fn remember(&self, _: &Record) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        Err("it went away".into())
+    }
+}
+
+#[test]
+fn a_clearing_that_cannot_be_shared_is_not_made() {
+    let outgoing = send(&threshold().with_store(Arc::new(Away)), &cached(&talk(&[20_000])), 0);
+    assert_eq!((outgoing.body, outgoing.reason), (None, Reason::StateOutOfReach));
+}
