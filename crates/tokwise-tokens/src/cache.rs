@@ -3,10 +3,14 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use memmap2::MmapMut;
+
+use crate::cpu::prefetch;
+
 const KEY_BYTES: usize = 15;
 const COUNT_SHIFT: usize = 8 * KEY_BYTES;
 /// A short text gets by with a small table, and does not pay for the pages of a large one.
-const SIZES: [usize; 3] = [1 << 10, 1 << 14, 1 << 16];
+const SIZES: [usize; 3] = [1 << 10, 1 << 14, 1 << 17];
 
 /// By length, the bits that a short piece fills. A longer piece fills none, and so matches nothing.
 static MASKS: [u128; KEY_BYTES + 2] = {
@@ -20,7 +24,7 @@ static MASKS: [u128; KEY_BYTES + 2] = {
 };
 
 /// A short piece's own bytes, inverted so that none is zero (UTF-8 has no byte FF); or 112 bits of a long one's hash.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Key(u128);
 
 impl Key {
@@ -45,36 +49,52 @@ impl Key {
     #[inline(always)]
     fn slot(self, size: usize) -> usize {
         let folded = (self.0 as u64) ^ ((self.0 >> 64) as u64).rotate_left(29);
-        (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize & (size - 1)
+        (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 47) as usize & (size - 1)
     }
 }
 
+/// The memory of one vocabulary's cache.
 #[derive(Default)]
-pub(crate) struct Cache {
-    entries: Vec<u128>,
+pub(crate) struct Storage {
+    pages: Option<MmapMut>,
     inserted: usize,
 }
 
-impl Cache {
-    /// Grows the table to suit what it has seen and the bytes still to come.
+impl Storage {
+    /// The cache, grown to suit what it has seen and the bytes still to come.
     #[inline(always)]
-    pub fn make_room(&mut self, bytes_ahead: usize) {
-        let wanted = 2 * self.inserted + bytes_ahead / 32;
+    pub fn open(&mut self, bytes_ahead: usize) -> Cache<'_> {
+        let wanted = 2 * self.inserted + bytes_ahead / 16;
         let size = SIZES.into_iter().find(|&size| size >= wanted).unwrap_or(SIZES[2]);
-        if size > self.entries.len() {
-            self.grow(size);
-        }
+        let pages = match self.pages.take() {
+            Some(pages) if pages.len() >= size * size_of::<u128>() => pages,
+            smaller => grown(smaller.as_deref().unwrap_or_default(), size),
+        };
+        Cache { entries: bytemuck::cast_slice_mut(self.pages.insert(pages)), inserted: &mut self.inserted }
     }
+}
 
-    #[cold]
-    fn grow(&mut self, size: usize) {
-        // Filled by writing: a page that is first read and then written faults twice.
-        let fresh = std::iter::repeat_n(std::hint::black_box(0), size).collect();
-        for entry in std::mem::replace(&mut self.entries, fresh).into_iter().filter(|&entry| entry != 0) {
-            self.entries[Key(entry << 8 >> 8).slot(size)] = entry;
-        }
+#[cold]
+fn grown(old: &[u8], size: usize) -> MmapMut {
+    let mut pages = MmapMut::map_anon(size * size_of::<u128>()).expect("2 MB of memory");
+    // Look-ups land all over the table. One huge page spares them the address translation, where it is granted.
+    #[cfg(target_os = "linux")]
+    drop(pages.advise(memmap2::Advice::HugePage));
+    let entries: &mut [u128] = bytemuck::cast_slice_mut(&mut pages);
+    // A page that is first read and then written faults twice.
+    entries.iter_mut().step_by(256).for_each(|entry| *entry = 0);
+    for entry in old.as_chunks().0.iter().map(|bytes| u128::from_ne_bytes(*bytes)).filter(|&entry| entry != 0) {
+        entries[Key(entry << 8 >> 8).slot(size)] = entry;
     }
+    pages
+}
 
+pub(crate) struct Cache<'a> {
+    entries: &'a mut [u128],
+    inserted: &'a mut usize,
+}
+
+impl Cache<'_> {
     /// The piece's count, or 0 where it is not known.
     #[inline(always)]
     pub fn get(&self, key: Key) -> u64 {
@@ -88,24 +108,26 @@ impl Cache {
         if let Ok(tokens) = u8::try_from(tokens) {
             let slot = key.slot(self.entries.len());
             self.entries[slot] = key.0 | u128::from(tokens) << COUNT_SHIFT;
-            self.inserted = (self.inserted + 1).min(SIZES[2]);
+            *self.inserted = (*self.inserted + 1).min(SIZES[2]);
         }
     }
 
-    /// Adds up the known short pieces between `borders`, and lists the others in `missed`. Returns sum and misses.
+    /// Starts to fetch the entries of the short pieces between `borders`, and writes down their keys.
     #[inline(always)]
-    pub fn sum_short(&self, text: &[u8], borders: &[usize], missed: &mut [u16]) -> (u64, usize) {
-        let (mut total, mut misses) = (0, 0);
+    pub fn prepare(&self, text: &[u8], borders: &[usize], keys: &mut [Key]) {
         assert!(!self.entries.is_empty());
-        for (piece, span) in borders.windows(2).enumerate() {
-            let tokens = match text.get(span[0]..).and_then(<[u8]>::first_chunk) {
-                Some(window) => self.get(Key::short(*window, span[1] - span[0])),
-                None => 0,
-            };
-            total += tokens;
-            missed[misses] = piece as u16;
-            misses += usize::from(tokens == 0);
+        for (span, key) in borders.windows(2).zip(keys) {
+            let window = text.get(span[0]..).and_then(<[u8]>::first_chunk);
+            *key = window.map_or(Key(0), |window| Key::short(*window, span[1] - span[0]));
+            prefetch(&self.entries[key.slot(self.entries.len())]);
         }
-        (total, misses)
+    }
+
+    /// Adds up the known ones among up to 64 keys. Returns the sum, and a bit for each other.
+    #[inline(always)]
+    pub fn sum(&self, keys: &[Key]) -> (u64, u64) {
+        assert!(!self.entries.is_empty());
+        let counts = keys.iter().rev().map(|&key| self.get(key));
+        counts.fold((0, 0), |(total, missed), tokens| (total + tokens, missed << 1 | u64::from(tokens == 0)))
     }
 }

@@ -10,7 +10,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use crate::bpe;
-use crate::cache::{Cache, Key};
+use crate::cache::{Key, Storage};
 use crate::claude::Tiler;
 use crate::cpu::{self, Cpu};
 
@@ -81,17 +81,27 @@ impl Ends {
     /// Splits wherever `is_cut` holds, without a branch on it.
     #[inline(always)]
     pub fn push_where(&mut self, length: usize, mut is_cut: impl FnMut(usize) -> bool) {
-        let (mut at, mut pieces) = (self.last() + 1, self.pieces);
-        while at < length && pieces < BATCH {
-            self.borders[pieces + 1] = at;
-            pieces += usize::from(is_cut(at));
-            at += 1;
+        let mut at = self.last() + 1;
+        while at < length && !self.is_full() {
+            let window = at..length.min(at + 64);
+            let cuts = window.clone().fold(0u64, |cuts, at| cuts >> 1 | u64::from(is_cut(at)) << 63);
+            self.push_bits(at, cuts >> (64 - window.len()));
+            at = window.end;
         }
-        self.pieces = pieces;
         if !self.is_full() {
             self.push(length);
         }
     }
+}
+
+/// The positions of the set bits, lowest first.
+#[inline(always)]
+pub(crate) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize % 64);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
 }
 
 /// Buffers for working out new pieces.
@@ -102,9 +112,9 @@ pub(crate) struct Scratch {
 }
 
 struct Workspace {
-    caches: [Cache; 5],
+    caches: [Storage; 5],
     ends: Ends,
-    missed: [u16; CAPACITY],
+    keys: [Key; CAPACITY],
     new: Vec<NewPiece>,
     scratch: Scratch,
 }
@@ -113,7 +123,7 @@ thread_local! {
     static WORKSPACE: RefCell<Box<Workspace>> = RefCell::new(Box::new(Workspace {
         caches: Default::default(),
         ends: Ends { borders: [0; CAPACITY + 1], pieces: 0 },
-        missed: [0; CAPACITY],
+        keys: [Key::default(); CAPACITY],
         new: Vec::new(),
         scratch: Scratch::default(),
     }));
@@ -139,28 +149,29 @@ pub(crate) fn count_on(cpu: impl Cpu, scheme: &impl Scheme, text: &str) -> u64 {
 impl Workspace {
     #[inline(always)]
     fn count(&mut self, cpu: impl Cpu, scheme: &impl Scheme, text: &str) -> u64 {
-        let Self { caches, ends, missed, new, scratch } = self;
-        let cache = &mut caches[scheme.cache_index()];
+        let Self { caches, ends, keys, new, scratch } = self;
         let (mut total, mut done) = (0, 0);
         while done < text.len() {
             (ends.borders[0], ends.pieces) = (done, 0);
             scheme.split(cpu, text, ends);
             done = ends.last();
 
-            cache.make_room(text.len() - ends.borders[0]);
-            let borders = &ends.borders[..=ends.pieces];
-            let (known, misses) = cache.sum_short(text.as_bytes(), borders, missed);
-            total += known;
-
+            let mut cache = caches[scheme.cache_index()].open(text.len() - ends.borders[0]);
             new.clear();
-            for &piece in &missed[..misses] {
-                let span = borders[usize::from(piece)]..borders[usize::from(piece) + 1];
-                let key = Key::of(text.as_bytes(), span.clone());
-                match cache.get(key) {
-                    0 => new.push(NewPiece { span, tokens: 0, key }),
-                    tokens => total += tokens,
+            cache.prepare(text.as_bytes(), &ends.borders[..=ends.pieces], keys);
+            for (keys, first) in keys[..ends.pieces].chunks(64).zip((0..).step_by(64)) {
+                let (borders, (known, missed)) = (&ends.borders[first..], cache.sum(keys));
+                total += known;
+                for piece in set_bits(missed) {
+                    let span = borders[piece]..borders[piece + 1];
+                    new.push(NewPiece { key: Key::of(text.as_bytes(), span.clone()), span, tokens: 0 });
                 }
             }
+            // Long pieces are looked up only now, by their hash.
+            new.iter_mut().for_each(|piece| piece.tokens = cache.get(piece.key));
+            total += new.iter().map(|piece| piece.tokens).sum::<u64>();
+            new.retain(|piece| piece.tokens == 0);
+
             scheme.count_new(text, new, scratch);
             for piece in new.iter() {
                 total += piece.tokens;

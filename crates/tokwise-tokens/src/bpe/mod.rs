@@ -69,15 +69,20 @@ impl Rules {
 
     /// The one slot that can hold this key.
     #[inline(always)]
-    fn slot(&self, key: u64) -> &'static [u8; 8] {
+    fn slot_of(&self, key: u64) -> u32 {
         let (bucket, slot) = pair_hash(key, self.multiplier);
-        &self.slots[(slot + usize::from(u16::from_le_bytes(self.displacements[bucket]))) % PAIR_SLOTS]
+        slot as u32 + u32::from(u16::from_le_bytes(self.displacements[bucket]))
+    }
+
+    #[inline(always)]
+    fn slot(&self, index: u32) -> &[u8; 8] {
+        &self.slots[index as usize % PAIR_SLOTS]
     }
 
     #[inline(always)]
     fn rank(&self, left: u32, right: u32) -> u32 {
         let key = pair_key(left, right);
-        rank_in(self.slot(key), key)
+        rank_in(self.slot(self.slot_of(key)), key)
     }
 }
 
@@ -117,8 +122,8 @@ impl Merger {
                 self.symbols.clear();
                 alphabet.spell(piece, &mut self.symbols);
                 match self.symbols.len() {
-                    length if length <= Lanes::<16>::SYMBOLS => self.narrow.add(rules, index, &self.symbols),
-                    length if length <= Lanes::<64>::SYMBOLS => self.wide.add(rules, index, &self.symbols),
+                    length if length <= Lanes::<16>::SYMBOLS => self.narrow.add(index, &self.symbols),
+                    length if length <= Lanes::<64>::SYMBOLS => self.wide.add(index, &self.symbols),
                     _ => pieces[index].tokens = long::count(rules, &std::mem::take(&mut self.symbols)),
                 }
             }

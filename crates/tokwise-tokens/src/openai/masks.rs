@@ -95,12 +95,13 @@ fn wide_classes(text: &[u8; 67], mut leads: u64, continuation: u64) -> WideClass
     let mut found = [0u64; 8];
     while leads != 0 {
         let at = leads.trailing_zeros() as usize % 64;
-        let word = u32::from_be_bytes([text[at], text[at + 1], text[at + 2], text[at + 3]]);
-        let length = word.leading_ones();
-        let payload = word << length >> length;
-        let bits = payload >> 24 << 18 | (word >> 4 & 0x3_F000) | (word >> 2 & 0xFC0) | (word & 0x3F);
-        let class = CLASSES.get((bits >> (24 - 6 * length)) as usize).map_or(OTHER, |class| class[0]);
-        found[class.trailing_zeros() as usize % 8] |= 1 << at;
+        let [lead, second, third, fourth] = [0, 1, 2, 3].map(|byte| usize::from(text[at + byte]));
+        let point = match lead {
+            ..0xE0 => (lead & 0x1F) << 6 | second & 0x3F,
+            0xE0..0xF0 => (lead & 0xF) << 12 | (second & 0x3F) << 6 | third & 0x3F,
+            _ => ((lead & 7) << 18 | (second & 0x3F) << 12 | (third & 0x3F) << 6 | fourth & 0x3F) % CLASSES.len(),
+        };
+        found[CLASSES[point][0].trailing_zeros() as usize % 8] |= 1 << at;
         leads &= leads - 1;
     }
     let leads_of = |class: u8| found[class.trailing_zeros() as usize];
