@@ -1,10 +1,12 @@
 //! The `tokwise` command: arguments in; tables, JSON and HTML out. To use tokwise from Rust, see the `tokwise` crate.
 
+mod books;
 mod commands;
 mod files;
 mod output;
 #[doc(hidden)]
 pub mod setup;
+mod spreadsheet;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -27,6 +29,11 @@ enum Command {
     Count(count::Count),
     Gauge(gauge::Gauge),
     Prune(prune::Prune),
+    Run(run::Run),
+    Proxy(proxy::Proxy),
+    Mcp(mcp::Mcp),
+    Savings(savings::Savings),
+    Ledger(ledger::Ledger),
     Usage(usage::Usage),
     Models(models::Models),
     /// Print a shell's completion script
@@ -57,6 +64,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Count(command) => command.run(),
         Command::Gauge(command) => command.run(),
         Command::Prune(command) => command.run(),
+        Command::Run(command) => command.run(),
+        Command::Proxy(command) => command.run(),
+        Command::Mcp(command) => command.run(),
+        Command::Savings(command) => command.run(),
+        Command::Ledger(command) => command.run(),
         Command::Usage(command) => command.run(),
         Command::Models(command) => command.run(),
         Command::Completions { shell } => {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use tokwise::{Catalogue, Encoding, OpenModel, Tokenizer, Tokwise};
 
-use crate::files;
+use crate::{files, output};
 
 #[derive(clap::Args, Clone, Default)]
 pub struct CatalogueFile {
@@ -49,7 +49,22 @@ impl Counting {
         })
     }
 
-    pub fn chosen(&self) -> tokwise::Result<Option<Arc<dyn Tokenizer>>> {
+    /// The tokenizer for plain text, and whether its counts are estimates.
+    pub fn for_text(&self, model: Option<&str>) -> Result<(Arc<dyn Tokenizer>, bool)> {
+        let Some(name) = model else {
+            let tokenizer = self.chosen()?.unwrap_or_else(|| Arc::new(Encoding::O200kBase));
+            let is_estimate = !tokenizer.is_exact();
+            return Ok((tokenizer, is_estimate));
+        };
+        let tokwise = self.load()?;
+        let (tokenizer, is_estimate) = tokwise.tokenizer_for(&tokwise.catalogue().resolve(Some(name), None))?;
+        if tokwise.catalogue().find(name).is_none() && self.tokenizer.is_none() {
+            output::warn(format!("{name} is not in the catalogue; estimating with {}", tokenizer.name()));
+        }
+        Ok((tokenizer, is_estimate))
+    }
+
+    fn chosen(&self) -> tokwise::Result<Option<Arc<dyn Tokenizer>>> {
         self.tokenizer.as_deref().map(|name| load_tokenizer(name, Path::new(""))).transpose()
     }
 }

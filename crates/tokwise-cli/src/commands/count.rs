@@ -1,13 +1,12 @@
 use std::io::Read;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde_json::json;
-use tokwise::{Encoding, Tokenizer, grouped};
+use tokwise::{Tokenizer, grouped};
 
 use crate::setup::Counting;
 use crate::{DONE, Status, UNUSABLE_INPUT, files, output};
@@ -48,7 +47,7 @@ struct Input {
 
 impl Count {
     pub fn run(self) -> Result<Status> {
-        let (tokenizer, is_estimate) = self.tokenizer()?;
+        let (tokenizer, is_estimate) = self.counting.for_text(self.model.as_deref())?;
         let (inputs, mut status) = self.inputs();
         let cores =
             || std::thread::available_parallelism().map_or(NonZeroUsize::MIN, |cores| cores.min(MOST_THREADS_UNASKED));
@@ -100,20 +99,6 @@ impl Count {
             line(total, &format!("in {}, by {}", output::counted(counted, "file"), tokenizer.name()))?;
         }
         Ok(status)
-    }
-
-    fn tokenizer(&self) -> Result<(Arc<dyn Tokenizer>, bool)> {
-        let Some(name) = &self.model else {
-            let tokenizer = self.counting.chosen()?.unwrap_or_else(|| Arc::new(Encoding::O200kBase));
-            let is_estimate = !tokenizer.is_exact();
-            return Ok((tokenizer, is_estimate));
-        };
-        let tokwise = self.counting.load()?;
-        let (tokenizer, is_estimate) = tokwise.tokenizer_for(&tokwise.catalogue().resolve(Some(name), None))?;
-        if tokwise.catalogue().find(name).is_none() && self.counting.tokenizer.is_none() {
-            output::warn(format!("{name} is not in the catalogue; estimating with {}", tokenizer.name()));
-        }
-        Ok((tokenizer, is_estimate))
     }
 
     fn inputs(&self) -> (Vec<Input>, Status) {

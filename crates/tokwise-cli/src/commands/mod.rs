@@ -3,6 +3,11 @@
 pub mod count;
 pub mod gauge;
 mod gauge_view;
+pub mod ledger;
+pub mod mcp;
 pub mod models;
+pub mod proxy;
 pub mod prune;
+pub mod run;
+pub mod savings;
 pub mod usage;

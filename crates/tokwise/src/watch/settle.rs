@@ -198,3 +198,22 @@ impl Pending {
         Some((whole(&untouched, output)? - whole(usage, output + self.repeated_output)?).normalize())
     }
 }
+
+impl Outcome {
+    /// The outcome of a request that passed unread: it has a cost, but no conversation and no saving.
+    pub fn untouched(usage: Usage, catalogue: &Catalogue, at: jiff::Timestamp) -> Self {
+        let model = catalogue.resolve(usage.model.as_deref(), None);
+        Self {
+            conversation: String::new(),
+            model: model.name.clone(),
+            tokenizer: String::new(),
+            window: model.max_input(),
+            cost_usd: usage.cost(&model, jiff::tz::Offset::UTC.to_datetime(at).date()),
+            cleared_results: 0,
+            saved_tokens: 0,
+            saved_usd: Some(Decimal::ZERO),
+            miss: None,
+            usage,
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The options that name a ledger, and those that choose a period.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
+use tokwise_ledger::{Labels, Ledger, Writer};
+
+#[derive(clap::Args)]
+pub struct LedgerName {
+    /// A SQLite file or a postgres:// URL [default: tokwise/ledger.db in your data folder]
+    #[arg(long, value_name = "PATH_OR_URL", env = "TOKWISE_LEDGER", hide_env_values = true, help_heading = "Ledger")]
+    pub ledger: Option<OsString>,
+}
+
+impl LedgerName {
+    pub fn open(&self) -> Result<Ledger> {
+        Ok(self.ledger.as_ref().filter(|name| !name.is_empty()).map_or_else(Ledger::usual, Ledger::at)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Booking {
+    #[command(flatten)]
+    pub ledger: LedgerName,
+    /// Attribute every entry to a team, user or project; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label, help_heading = "Ledger")]
+    label: Vec<String>,
+    /// Where entries wait while PostgreSQL is away [default: tokwise in your data folder]
+    #[arg(long, value_name = "DIR", env = "TOKWISE_SPOOL", help_heading = "Ledger")]
+    spool: Option<PathBuf>,
+}
+
+fn label(text: &str) -> Result<String, &'static str> {
+    Labels::default().add(text).map(|()| text.to_owned())
+}
+
+impl Booking {
+    pub fn labels(&self) -> Result<Labels> {
+        let mut labels = Labels::default();
+        self.label.iter().try_for_each(|label| labels.add(label)).map_err(anyhow::Error::msg)?;
+        Ok(labels)
+    }
+
+    pub fn writer(&self, ledger: Ledger, warn: impl Fn(&str) + Send + Sync + 'static) -> Writer {
+        Writer::start(ledger, self.spool.clone(), warn)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Period {
+    /// From this day (2026-12-01), moment (RFC 3339) or time ago (7d)
+    #[arg(long, value_name = "WHEN", value_parser = When::parse)]
+    since: Option<When>,
+    /// Up to and including this day, or up to this moment
+    #[arg(long, value_name = "WHEN", value_parser = When::parse)]
+    until: Option<When>,
+    /// The zone of days, such as UTC or Europe/Berlin [default: the system's]
+    #[arg(long, value_name = "ZONE", value_parser = |name: &str| TimeZone::get(name).map_err(|error| error.to_string()))]
+    timezone: Option<TimeZone>,
+}
+
+#[derive(Clone)]
+enum When {
+    Moment(Timestamp),
+    Day(Date),
+    Ago(Span),
+}
+
+impl When {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let day = || text.parse().ok().filter(|_| text.len() <= "2026-12-01".len()).map(Self::Day);
+        let parsed = text.parse().ok().map(Self::Moment).or_else(day).or_else(|| text.parse().ok().map(Self::Ago));
+        parsed.ok_or("expected a day (2026-12-01), a moment (2026-12-01T09:00:00Z) or a time ago (7d)")
+    }
+}
+
+impl Period {
+    pub fn zone(&self) -> TimeZone {
+        self.timezone.clone().unwrap_or_else(TimeZone::system)
+    }
+
+    pub fn is_limited(&self) -> bool {
+        self.since.is_some() || self.until.is_some()
+    }
+
+    /// The first moment, and the first that is left out.
+    pub fn bounds(&self) -> Result<(Option<Timestamp>, Option<Timestamp>)> {
+        let moment = |when: &When, is_end: bool| -> Result<Timestamp> {
+            Ok(match when {
+                When::Moment(moment) => *moment,
+                When::Day(day) => if is_end { day.tomorrow()? } else { *day }.to_zoned(self.zone())?.timestamp(),
+                When::Ago(span) => Timestamp::now().to_zoned(self.zone()).checked_sub(span.abs())?.timestamp(),
+            })
+        };
+        let since = self.since.as_ref().map(|when| moment(when, false)).transpose()?;
+        Ok((since, self.until.as_ref().map(|when| moment(when, true)).transpose()?))
+    }
+}

@@ -1,0 +1,56 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+use tokwise::grouped;
+
+use crate::books::LedgerName;
+use crate::{DONE, Status, output};
+
+const EXAMPLE: &str =
+    "Example:\n  tokwise ledger import ~/.local/share/tokwise/ledger.db --ledger postgres://tokwise@db.example/books";
+
+/// Look after a ledger
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub struct Ledger {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Copy the entries of a SQLite ledger in. Run twice, it adds nothing
+    #[command(after_help = EXAMPLE)]
+    Import {
+        /// The SQLite ledger to copy from
+        from: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        ledger: LedgerName,
+    },
+}
+
+impl Ledger {
+    pub fn run(self) -> Result<Status> {
+        let Action::Import { from, json, ledger } = self.action;
+        anyhow::ensure!(
+            !from.to_string_lossy().contains("://"),
+            "only a SQLite file can be imported; name the destination with --ledger"
+        );
+        let ledger = ledger.open()?;
+        let (added, all) = ledger.import(from)?;
+        match json {
+            true => output::print_json(&json!({"added": added, "already_there": all - added})),
+            false => output::print(format!(
+                "Added {} of {} entries to {}.",
+                grouped(added),
+                grouped(all),
+                output::plain(ledger.name())
+            )),
+        }
+        .map(|()| DONE)
+    }
+}

@@ -1,0 +1,141 @@
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use tokwise::grouped;
+use tokwise::watch::{Outcome, Watcher};
+use tokwise_meter::proxy::{self, Upstreams};
+use tokwise_meter::{Event, Meter};
+
+use super::prune::{Policy, Tuning};
+use crate::books::Booking;
+use crate::output::{self, dollars, plain};
+use crate::setup::Counting;
+use crate::{DONE, Status};
+
+/// Measure, and if asked prune, the requests of any agent
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tokwise proxy --policy auto\n  \
+    ANTHROPIC_BASE_URL=http://127.0.0.1:8787 OPENAI_BASE_URL=http://127.0.0.1:8787/v1 your-agent")]
+pub struct Proxy {
+    /// The address to listen on; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787", value_parser = address)]
+    listen: SocketAddr,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+/// What `proxy` and `run` share.
+#[derive(clap::Args)]
+pub struct Serving {
+    /// Send every API to this base URL [default: each to its provider]
+    #[arg(long, value_name = "URL")]
+    upstream: Option<String>,
+    /// `off` only measures; `auto` prunes where that lowers the bill; `threshold` ignores the prompt cache
+    #[arg(long, value_enum, ignore_case = true, default_value = "off")]
+    policy: Policy,
+    #[command(flatten)]
+    tuning: Tuning,
+    #[command(flatten)]
+    booking: Booking,
+    #[command(flatten)]
+    counting: Counting,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.to_socket_addrs().ok().and_then(|mut found| found.next()).ok_or("expected HOST:PORT, such as 127.0.0.1:8787")
+}
+
+impl Serving {
+    pub fn start(
+        &self,
+        address: SocketAddr,
+        mut upstreams: Upstreams,
+        listener: impl Fn(&Event) + Send + Sync + 'static,
+    ) -> Result<proxy::Proxy> {
+        if let Some(base) = &self.upstream {
+            upstreams.set_all(base).map_err(anyhow::Error::msg).context("--upstream")?;
+        }
+        let (ledger, listener) = (self.booking.ledger.open()?, Arc::new(listener));
+        let watcher = Watcher::new(self.counting.load()?, self.tuning.options(self.policy, Timestamp::now()))
+            .with_store(Arc::new(ledger.clone()));
+        let warner = listener.clone();
+        let writer = self.booking.writer(ledger, move |text| warner(&Event::Notice(text)));
+        let meter = Meter::new(watcher, Some(writer)).with_listener(listener);
+        proxy::Proxy::start(address, upstreams, meter, self.booking.labels()?)
+            .with_context(|| format!("cannot listen on {address}"))
+    }
+}
+
+impl Proxy {
+    pub fn run(self) -> Result<Status> {
+        // A stderr that nobody reads must not stop the traffic, so lines beyond these are dropped.
+        let ((lines, queued), (writing, written)) = (sync_channel::<Option<String>>(4096), sync_channel::<()>(0));
+        std::thread::spawn(move || {
+            queued.iter().map_while(|line| line).for_each(output::tell);
+            drop(writing);
+        });
+        let log = lines.clone();
+        let mut proxy =
+            self.serving.start(self.listen, Upstreams::default(), move |event| _ = log.try_send(Some(line(event))))?;
+        proxy.own_the_process()?;
+        output::tell(format!("listening on http://{}", proxy.address()));
+        if !self.listen.ip().is_loopback() {
+            output::warn(
+                "this listens beyond loopback, with no TLS and no authentication: keys and prompts cross the network in the clear, \
+                 and anyone who reaches the port can relay to the providers, add to the books and read /metrics",
+            );
+        }
+        proxy.serve_until_signal();
+        drop(lines.try_send(None));
+        let _ = written.recv_timeout(Duration::from_millis(500));
+        Ok(DONE)
+    }
+}
+
+pub fn line(event: &Event) -> String {
+    let warning = |text: String| format!("{} {}", output::styled(output::YELLOW, "warning:"), plain(text));
+    match event {
+        Event::Answered(_, outcome) => plain(answered(outcome)),
+        Event::Unreported(api, model) => plain(format!(
+            "{}  no usage was reported, so its cost is unknown",
+            if model.is_empty() { api.name() } else { model }
+        )),
+        Event::Refused(api, status) => format!("{api}  the provider answered {status}"),
+        Event::Unreachable(cause) => warning(format!("cannot reach the provider: {cause}")),
+        Event::Notice(text) => warning((*text).into()),
+        _ => String::new(),
+    }
+}
+
+fn answered(outcome: &Outcome) -> String {
+    let usage = &outcome.usage;
+    let fill = match usage.prompt_tokens.zip(outcome.window) {
+        Some((tokens, window)) => {
+            format!("{} / {} ({}%)", grouped(tokens), grouped(window), 100 * tokens / window.max(1))
+        }
+        None => format!("{} tokens", grouped(usage.input_tokens)),
+    };
+    let cache = usage
+        .cache_read_tokens
+        .map_or(output::UNKNOWN.into(), |read| format!("{}%", 100 * read / usage.input_tokens.max(1)));
+    let verb = if outcome.saved_usd.is_some_and(|saved| saved.is_sign_negative() && !saved.is_zero()) {
+        "lost"
+    } else {
+        "saved"
+    };
+    let cleared =
+        if outcome.saved_tokens == 0 { String::new() } else { format!(" ({:+} tokens)", -outcome.saved_tokens) };
+    let miss = outcome.miss.map(|miss| {
+        format!("  cache miss: {} ({} tokens, {})", miss.cause, grouped(miss.tokens), dollars(miss.cost_usd))
+    });
+    let [cost, saved] = [outcome.cost_usd, outcome.saved_usd.map(|saved| saved.abs())].map(dollars);
+    format!(
+        "{}  {fill}  cache {cache}  cost {cost}  {verb} {saved}{cleared}{}",
+        outcome.model,
+        miss.unwrap_or_default()
+    )
+}

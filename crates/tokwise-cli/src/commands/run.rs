@@ -1,0 +1,148 @@
+use std::ffi::OsString;
+use std::net::Ipv4Addr;
+use std::process::Command;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rust_decimal::Decimal;
+use tokwise::grouped;
+use tokwise_meter::Event;
+use tokwise_meter::child::{Supervised, pass_on};
+use tokwise_meter::proxy::{Provider, Upstreams};
+
+use super::proxy::{Serving, line};
+use crate::Status;
+use crate::output::{self, counted, dollars};
+
+/// Each SDK's variable, and the path that it expects after the host.
+const BASE_URLS: [(&str, Provider, &str); 3] = [
+    ("ANTHROPIC_BASE_URL", Provider::Anthropic, ""),
+    ("OPENAI_BASE_URL", Provider::OpenAi, "/v1"),
+    ("GOOGLE_GEMINI_BASE_URL", Provider::Gemini, ""),
+];
+const MOST_WARNINGS: usize = 10;
+
+/// Run an agent behind a proxy of its own, and end with a summary
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tokwise run -- claude\n  tokwise run --policy auto -- python agent.py")]
+pub struct Run {
+    #[command(flatten)]
+    serving: Serving,
+    /// The agent, and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(self) -> Result<Status> {
+        let set_by_user = |variable: &str| std::env::var(variable).ok().filter(|value| !value.is_empty());
+        let mut upstreams = Upstreams::default();
+        for (variable, provider, _) in BASE_URLS {
+            set_by_user(variable)
+                .map(|base| upstreams.set(provider, &base))
+                .transpose()
+                .map_err(anyhow::Error::msg)
+                .context(variable)?;
+        }
+        // Nothing is written until the child has ended, since the screen is the child's.
+        let summary = Arc::new(Mutex::new(Summary::default()));
+        let gathering = summary.clone();
+        let gather = move |event: &Event| gathering.lock().unwrap_or_else(PoisonError::into_inner).add(event);
+        let proxy = self.serving.start((Ipv4Addr::LOCALHOST, 0).into(), upstreams, gather)?;
+
+        let mut command = Command::new(&self.command[0]);
+        command
+            .args(&self.command[1..])
+            .envs(BASE_URLS.map(|(variable, _, path)| (variable, format!("http://{}{path}", proxy.address()))));
+        // Claude Code turns its tool search off behind any base URL, and then sends every tool with every request.
+        if set_by_user("ENABLE_TOOL_SEARCH").is_none() {
+            command.env("ENABLE_TOOL_SEARCH", "true");
+        }
+        // A proxy of the user's network cannot reach this machine's loopback.
+        let direct = set_by_user("NO_PROXY").or_else(|| set_by_user("no_proxy"));
+        let direct =
+            direct.map_or("127.0.0.1".into(), |hosts| if hosts == "*" { hosts } else { format!("{hosts},127.0.0.1") });
+        command.envs([("NO_PROXY", &direct), ("no_proxy", &direct)]);
+
+        let status = Supervised::spawn(&mut command).and_then(|mut child| child.wait());
+        proxy.stop(Duration::from_secs(5));
+        let status = status.with_context(|| format!("cannot run {}", self.command[0].display()))?;
+        output::tell(summary.lock().unwrap_or_else(PoisonError::into_inner).render());
+        Ok(pass_on(status))
+    }
+}
+
+#[derive(Default)]
+struct Summary {
+    requests: u64,
+    unpriced: u64,
+    refused: u64,
+    input: u64,
+    cached: u64,
+    output: u64,
+    cost: Decimal,
+    saved_tokens: i128,
+    saved: Option<Decimal>,
+    misses: u64,
+    warnings: Vec<String>,
+}
+
+impl Summary {
+    fn add(&mut self, event: &Event) {
+        match event {
+            Event::Answered(_, outcome) => {
+                self.requests += 1;
+                self.unpriced += u64::from(outcome.cost_usd.is_none());
+                self.input += outcome.usage.input_tokens;
+                self.cached += outcome.usage.cache_read_tokens.unwrap_or(0);
+                self.output += outcome.usage.output_tokens.unwrap_or(0);
+                self.cost += outcome.cost_usd.unwrap_or_default();
+                self.saved_tokens += i128::from(outcome.saved_tokens);
+                self.saved = outcome
+                    .saved_usd
+                    .filter(|saved| !saved.is_zero())
+                    .map(|saved| saved + self.saved.unwrap_or_default())
+                    .or(self.saved);
+                self.misses += u64::from(outcome.miss.is_some());
+            }
+            Event::Unreported(..) => (self.requests, self.unpriced) = (self.requests + 1, self.unpriced + 1),
+            Event::Refused(..) => self.refused += 1,
+            other => self.warnings.extend(
+                Some(line(other)).filter(|line| !self.warnings.contains(line) && self.warnings.len() < MOST_WARNINGS),
+            ),
+        }
+    }
+
+    fn render(&self) -> String {
+        let mut facts = vec![counted(self.requests, "request")];
+        if self.input > 0 {
+            facts.push(format!(
+                "{} tokens in ({}% cached), {} out",
+                grouped(self.input),
+                100 * self.cached / self.input,
+                grouped(self.output)
+            ));
+        }
+        facts.extend((self.unpriced < self.requests).then(|| format!("{} at list prices", dollars(Some(self.cost)))));
+        facts.extend((self.unpriced > 0).then(|| format!("{} of unknown cost", grouped(self.unpriced))));
+        facts.extend((self.refused > 0).then(|| format!("{} refused by the provider", grouped(self.refused))));
+        if self.saved.is_some() || self.saved_tokens != 0 {
+            let verb = if self.saved.is_some_and(|saved| saved.is_sign_negative()) { "lost" } else { "saved" };
+            facts.push(format!(
+                "{verb} {} ({:+} tokens)",
+                dollars(self.saved.map(|saved| saved.abs())),
+                -self.saved_tokens
+            ));
+        }
+        facts.extend(
+            (self.misses > 0)
+                .then(|| format!("{} that missed the cache (`tokwise savings --by miss`)", grouped(self.misses))),
+        );
+        if self.requests + self.refused == 0 {
+            facts.push("the command may not read the base URLs, as Codex does not".into());
+        }
+        let summary = format!("{} {}", output::styled(output::BOLD, "tokwise:"), facts.join("; "));
+        self.warnings.iter().chain([&summary]).map(String::as_str).collect::<Vec<_>>().join("\n")
+    }
+}

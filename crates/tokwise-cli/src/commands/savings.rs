@@ -1,0 +1,168 @@
+use anyhow::Result;
+use serde_json::{Value, json};
+use tokwise::grouped;
+use tokwise_ledger::{By, Measured, Modelled, Query, Row};
+
+use crate::books::{LedgerName, Period};
+use crate::output::{self, BOLD, DIM, GREEN, RED, counted, dollars, styled, table};
+use crate::{DONE, Status, spreadsheet};
+
+const CSV_COLUMNS: &str = "basis key requests unreported_requests unpriced_requests input_tokens cache_read_tokens cache_write_tokens \
+    output_tokens cost_usd cache_misses cache_miss_usd calls before_tokens after_tokens net_tokens net_usd credited_tokens debt_tokens";
+
+/// Show what was really saved, losses included
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tokwise savings --by tool --since 7d\n  tokwise savings --by label:team --csv")]
+pub struct Savings {
+    /// Rows by source, tool, model, conversation, miss, day or label:KEY
+    #[arg(long, value_name = "WHAT")]
+    by: Option<By>,
+    #[command(flatten)]
+    period: Period,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    #[command(flatten)]
+    ledger: LedgerName,
+}
+
+impl Savings {
+    pub fn run(self) -> Result<Status> {
+        let (ledger, mut query) = (self.ledger.open()?, Query::default());
+        (query.since, query.until) = self.period.bounds()?;
+        (query.by, query.zone) = (self.by.clone(), Some(self.period.zone()));
+        let savings = ledger.savings(&query)?;
+        if self.json {
+            output::print_json(&savings)?;
+        } else if self.csv {
+            let rows = csv_rows("measured", &savings.measured, &savings.measured_rows)
+                .into_iter()
+                .filter(|_| savings.measured.requests > 0);
+            let more = csv_rows("modelled", &savings.modelled, &savings.modelled_rows)
+                .into_iter()
+                .filter(|_| savings.modelled.calls > 0);
+            spreadsheet::print(&CSV_COLUMNS.split_whitespace().collect::<Vec<_>>(), rows.chain(more))?;
+        } else {
+            let measured = (savings.measured.requests > 0).then(|| measured(&savings.measured, &savings.measured_rows));
+            let modelled = (savings.modelled.calls > 0)
+                .then(|| modelled(&savings.modelled, &savings.modelled_rows, self.period.is_limited()));
+            let sections: Vec<String> = measured.into_iter().chain(modelled).collect();
+            output::print(if sections.is_empty() {
+                empty(ledger.name(), self.period.is_limited())
+            } else {
+                sections.join("\n\n")
+            })?;
+        }
+        Ok(DONE)
+    }
+}
+
+/// The rows, or the total where there are none, so that a column can be summed.
+fn csv_rows<T: serde::Serialize>(basis: &str, total: &T, rows: &[Row<T>]) -> Vec<Value> {
+    let mut values: Vec<Value> =
+        if rows.is_empty() { vec![json!(total)] } else { rows.iter().map(|row| json!(row)).collect() };
+    values.iter_mut().for_each(|value| value["basis"] = basis.into());
+    values
+}
+
+fn empty(ledger: &str, is_limited: bool) -> String {
+    format!(
+        "The ledger {} has no entries{}. To fill it:\n\n  \
+         tokwise run -- YOUR_AGENT      books each request, and with --policy auto what pruning saves\n  \
+         tokwise mcp -- YOUR_SERVER     books each tool call of an MCP server; put it in your client's configuration",
+        output::plain(ledger),
+        if is_limited { " in this period" } else { " yet" },
+    )
+}
+
+fn signed(tokens: i128) -> String {
+    format!("{}{}", if tokens > 0 { "+" } else { "" }, grouped(tokens))
+}
+
+fn keyed<'r, T>(total: &'r T, rows: &'r [Row<T>]) -> impl Iterator<Item = (String, &'r T)> {
+    rows.iter().map(|row| (row.key.clone().unwrap_or("(none)".into()), &row.sums)).chain([("Total".into(), total)])
+}
+
+fn verdict(is_loss: bool, amount: String) -> String {
+    if is_loss {
+        styled(RED, format!("a net loss of {amount}"))
+    } else {
+        styled(GREEN, format!("a net saving of {amount}"))
+    }
+}
+
+fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
+    let row = |(key, sums): (String, &Measured)| {
+        let is_known = sums.unreported_requests < sums.requests;
+        let known = |text: String| if is_known { text } else { output::UNKNOWN.into() };
+        let cached = format!("{}%", 100 * sums.cache_read_tokens / sums.input_tokens.max(1));
+        let misses = if sums.cache_misses == 0 {
+            "0".into()
+        } else {
+            format!("{} ({})", grouped(sums.cache_misses), dollars(sums.cache_miss_usd))
+        };
+        let usage = [
+            grouped(sums.input_tokens),
+            cached,
+            grouped(sums.output_tokens),
+            dollars(sums.cost_usd),
+            misses,
+            signed(sums.net_tokens),
+            dollars(sums.net_usd),
+        ];
+        [key, grouped(sums.requests)].into_iter().chain(usage.map(known)).collect()
+    };
+    let result = match total.net_usd {
+        Some(net) if net.is_zero() && total.net_tokens == 0 => "nothing was changed, so nothing was saved".into(),
+        Some(net) => verdict(net.is_sign_negative(), dollars(Some(net.abs()))),
+        None => "the saving in dollars is unknown".into(),
+    };
+    let mut lines = vec![
+        format!("{}: {result}", styled(BOLD, "Measured by the proxy")),
+        table(
+            &["", ">Requests", ">Input", ">Cached", ">Output", ">Cost", ">Cache misses", ">Net tokens", ">Net saving"],
+            keyed(total, rows).map(row),
+        ),
+        styled(DIM, "List prices. Savings are against the same conversations untouched, after our own cache rewrites."),
+    ];
+    if total.unpriced_requests > 0 {
+        let [unpriced, unreported] = [counted(total.unpriced_requests, "request"), grouped(total.unreported_requests)];
+        lines.push(styled(
+            output::YELLOW,
+            format!("The dollars leave out {unpriced} of unknown cost; {unreported} of them reported no usage at all."),
+        ));
+    }
+    lines.join("\n")
+}
+
+fn modelled(total: &Modelled, rows: &[Row<Modelled>], is_limited: bool) -> String {
+    let row = |(key, sums): (String, &Modelled)| {
+        let [calls, before, after, credited] =
+            [sums.calls, sums.before_tokens, sums.after_tokens, sums.credited_tokens].map(grouped);
+        vec![key, calls, before, after, signed(sums.net_tokens), credited, grouped(sums.debt_tokens)]
+    };
+    let debt = if is_limited || !rows.is_empty() { ">Change of debt" } else { ">Debt" };
+    let uncapped = if total.full_file_calls > 0 {
+        format!(" (uncapped for {})", counted(total.full_file_calls, "--full-file call"))
+    } else {
+        String::new()
+    };
+    [
+        format!(
+            "{}: {}",
+            styled(BOLD, "Modelled for MCP tools"),
+            verdict(total.net_tokens < 0, counted(total.net_tokens.abs(), "token"))
+        ),
+        table(&["", ">Calls", ">Before", ">After", ">Net", ">Credited", debt], keyed(total, rows).map(row)),
+        styled(
+            DIM,
+            format!(
+                "Not measured. The baseline is the files that a call touched, at most 4 times its response{uncapped}."
+            ),
+        ),
+    ]
+    .join("\n")
+}

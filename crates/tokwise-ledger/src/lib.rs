@@ -1,0 +1,174 @@
+//! The books of tokwise. Entries are append-only and idempotent, and hold numbers and names: no prompt,
+//! argument, result or key. Totals and debt are derived from them.
+//!
+//! ```
+//! use tokwise::savings::{Baseline, Run, ToolCall};
+//! use tokwise_ledger::{Entry, Ledger, Query};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let ledger = Ledger::at(folder.path().join("ledger.db"))?;
+//! let saving = Run::new(0).saving(ToolCall::new(900, 100, 12), Baseline::Reference);
+//! ledger.append(&[Entry::call("my-server", "outline", "o200k_base", Baseline::Reference, saving)])?;
+//! assert_eq!(ledger.savings(&Query::default())?.modelled.net_tokens, 280);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod entry;
+mod postgres;
+mod savings;
+mod spool;
+mod sqlite;
+mod writer;
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use etcetera::BaseStrategy;
+use tokwise::watch::{self, Record};
+
+pub use entry::{Entry, Labels};
+pub use savings::{By, Measured, Modelled, Query, Row, Savings};
+pub use writer::Writer;
+
+use savings::{CallSums, RequestSums};
+
+/// Why a ledger could not be used. The message names it, and never holds a password.
+#[derive(Debug, thiserror::Error)]
+#[error("ledger {ledger}: {cause}")]
+pub struct Error {
+    ledger: String,
+    cause: String,
+}
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// What each kind of database does.
+trait Backend: Send + Sync {
+    /// Makes the tables where they are missing.
+    fn prepare(&self) -> Result<(), Failure>;
+    /// Returns how many of the entries were new.
+    fn append(&self, entries: &[Entry]) -> Result<u64, Failure>;
+    fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure>;
+    fn sum_calls(&self, query: &Query) -> Result<Vec<(String, CallSums)>, Failure>;
+    fn recall(&self, query: &watch::Query) -> Result<Option<String>, Failure>;
+    fn remember(&self, keys: watch::Keys, record: &str) -> Result<(), Failure>;
+}
+
+/// A ledger in SQLite or PostgreSQL. Its calls block, and it may be used from many threads.
+#[derive(Clone)]
+pub struct Ledger {
+    name: String,
+    backend: Arc<dyn Backend>,
+    is_remote: bool,
+}
+
+impl Ledger {
+    /// The ledger at a path, or at a `postgres://` URL. Nothing is opened or created until it is used.
+    ///
+    /// # Errors
+    /// If the URL cannot be read.
+    pub fn at(location: impl AsRef<OsStr>) -> Result<Self> {
+        let location = location.as_ref();
+        match location.to_str().filter(|text| text.contains("://") || text.contains("password=")) {
+            Some(url) => {
+                let unreadable = |cause: Failure| Error { ledger: "URL".into(), cause: describe(&*cause) };
+                let database = postgres::Postgres::new(url).map_err(unreadable)?;
+                Ok(Self { name: database.name().to_owned(), backend: Arc::new(database), is_remote: true })
+            }
+            None => {
+                let backend = Arc::new(sqlite::Sqlite::new(location.into()));
+                Ok(Self { name: location.to_string_lossy().into(), backend, is_remote: false })
+            }
+        }
+    }
+
+    /// The SQLite ledger in the user's data folder.
+    ///
+    /// # Errors
+    /// If the user has no home folder.
+    pub fn usual() -> Result<Self> {
+        Self::at(data_folder()?.join("ledger.db"))
+    }
+
+    /// Its path, or its URL without the password.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Books the entries, all or none, and returns how many were not there before.
+    ///
+    /// # Errors
+    /// If the ledger cannot be written, or is from a newer release.
+    pub fn append(&self, entries: &[Entry]) -> Result<u64> {
+        self.named(self.backend.append(entries))
+    }
+
+    /// Sums the books. A ledger that does not exist yet is empty.
+    ///
+    /// # Errors
+    /// If the ledger cannot be read, or is from a newer release.
+    pub fn savings(&self, query: &Query) -> Result<Savings> {
+        let (requests, calls) =
+            (self.named(self.backend.sum_requests(query))?, self.named(self.backend.sum_calls(query))?);
+        Ok(Savings::of(requests, calls, query))
+    }
+
+    /// Copies the entries of a SQLite ledger in. Returns how many were new, and how many it has.
+    ///
+    /// # Errors
+    /// If either ledger cannot be used. What was copied by then stays, and a second run adds the rest.
+    pub fn import(&self, path: impl Into<PathBuf>) -> Result<(u64, u64)> {
+        let (path, mut counts) = (path.into(), (0, 0));
+        let unreadable = |cause: Failure| Error { ledger: path.display().to_string(), cause: describe(&*cause) };
+        let source = sqlite::Sqlite::new(path.clone());
+        for page in source.pages() {
+            let page = page.map_err(unreadable)?;
+            counts = (counts.0 + self.append(&page)?, counts.1 + page.len() as u64);
+        }
+        Ok(counts)
+    }
+
+    fn named<T>(&self, result: Result<T, Failure>) -> Result<T> {
+        result.map_err(|cause| Error { ledger: self.name.clone(), cause: describe(&*cause) })
+    }
+}
+
+/// The memory of conversations lives beside the books, so that it survives a restart and can be shared.
+impl watch::Store for Ledger {
+    fn recall(&self, query: &watch::Query) -> Result<Option<Record>, Failure> {
+        Ok(self.backend.recall(query)?.map(|json| Record::from_json(json.as_bytes())).transpose()?)
+    }
+
+    fn remember(&self, record: &Record) -> Result<(), Failure> {
+        self.backend.remember(record.keys(), &record.to_json())
+    }
+}
+
+fn data_folder() -> Result<PathBuf> {
+    let strategy = etcetera::choose_base_strategy();
+    let homeless =
+        |_| Error { ledger: "in the data folder".into(), cause: "there is no home folder; name a ledger".into() };
+    Ok(strategy.map_err(homeless)?.data_dir().join("tokwise"))
+}
+
+/// An error and those of its causes that add something.
+fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+        if !text.contains(&cause) && !cause.starts_with("Error code") {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+fn newer_release(version: i64, known: usize) -> Failure {
+    format!(
+        "it has schema version {version}, from a newer release; this one knows version {known}, and leaves it untouched"
+    )
+    .into()
+}

@@ -1,0 +1,237 @@
+//! The ledger in PostgreSQL, for many proxies at once. Sums are done in SQL.
+
+mod connect;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use deadpool_postgres::{Client, Pool};
+use tokio::runtime::Runtime;
+use tokio::time::timeout;
+use tokwise::watch;
+
+use crate::entry::Table;
+use crate::savings::{CallSums, REQUEST_TERMS, RequestSums};
+use crate::{Backend, Entry, Failure, Query, newer_release};
+
+/// The database's version is the number of these that it has had. Never edit a released one.
+const MIGRATIONS: &[&str] = &[include_str!("1.sql")];
+const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"tokwise\0");
+const MOST_RECORDS: i64 = 200_000;
+
+/// A request waits this long for the shared memory, and then goes without it for [`REST`].
+const MEMORY_PATIENCE: Duration = Duration::from_secs(1);
+const REST: Duration = Duration::from_secs(1);
+const BOOKS_PATIENCE: Duration = Duration::from_secs(10);
+const SUM_PATIENCE: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Postgres {
+    name: String,
+    pool: Pool,
+    runtime: Option<Runtime>,
+    is_migrated: AtomicBool,
+    resting_until: Mutex<Option<Instant>>,
+    records_written: AtomicU64,
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        // A plain drop would block, which panics inside the caller's own runtime.
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+impl Postgres {
+    pub fn new(url: &str) -> Result<Self, Failure> {
+        let (pool, name) = connect::pool(url)?;
+        let runtime = Some(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?);
+        Ok(Self {
+            name,
+            pool,
+            runtime,
+            is_migrated: false.into(),
+            resting_until: None.into(),
+            records_written: 0.into(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn run<T>(
+        &self,
+        patience: Duration,
+        work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let late = |_| "the database does not answer";
+        self.runtime.as_ref().expect("there until dropped").block_on(async {
+            let mut client = timeout(patience.min(BOOKS_PATIENCE), self.pool.get()).await.map_err(late)?.map_err(
+                |error| match error {
+                    deadpool_postgres::PoolError::Backend(cause) => Failure::from(cause),
+                    other => other.into(),
+                },
+            )?;
+            let migrated_work = async {
+                if !self.is_migrated.load(Relaxed) {
+                    migrate(&mut client).await?;
+                    self.is_migrated.store(true, Relaxed);
+                }
+                work(&mut client).await
+            };
+            let result = timeout(patience, migrated_work).await;
+            if result.is_err() {
+                // The connection may hang for good, so it does not go back to the pool.
+                drop(Client::take(client));
+            }
+            result.map_err(late)?
+        })
+    }
+
+    fn with_memory<T>(&self, work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure>) -> Result<T, Failure> {
+        let resting_until = || self.resting_until.lock().unwrap_or_else(PoisonError::into_inner);
+        if resting_until().is_some_and(|until| Instant::now() < until) {
+            return Err("the database is away".into());
+        }
+        self.run(MEMORY_PATIENCE, work).inspect_err(|_| *resting_until() = Some(Instant::now() + REST))
+    }
+
+    /// Runs `SELECT key, sum(term)… FROM source GROUP BY key`, within the query's times.
+    fn sum<const N: usize>(
+        &self,
+        table: Table,
+        query: &Query,
+        terms: [&str; N],
+        source: &str,
+    ) -> Result<Vec<(String, [i128; N])>, Failure> {
+        let key = query.key(table, |key| format!("labels ->> '{key}'")).unwrap_or("NULL::text".into());
+        let sums = terms.map(|term| format!("coalesce(sum({term}), 0)::text")).join(", ");
+        let sql = format!(
+            "SELECT coalesce(({key})::text, ''), {sums} FROM {source} WHERE at >= $1 AND at < $2 GROUP BY ({key})"
+        );
+        let rows = self.run(SUM_PATIENCE, async |client| {
+            Ok(client.query(&sql, &[&query.range().start, &query.range().end]).await?)
+        })?;
+        let read = |row: &tokio_postgres::Row| -> Result<_, Failure> {
+            let mut sums = [0; N];
+            for (column, sum) in (1..).zip(&mut sums) {
+                *sum = row.try_get::<_, &str>(column)?.parse()?;
+            }
+            Ok((row.try_get(0)?, sums))
+        };
+        rows.iter().map(read).collect()
+    }
+}
+
+async fn migrate(client: &mut Client) -> Result<(), Failure> {
+    let transaction = client.transaction().await?;
+    transaction.execute("SELECT pg_advisory_xact_lock($1)", &[&MIGRATION_LOCK]).await?;
+    // Looking before creating lets a role that may only read use the ledger too.
+    let exists = "SELECT EXISTS (SELECT FROM pg_tables WHERE tablename = 'tokwise_schema' AND schemaname = ANY (current_schemas(false)))";
+    if !transaction.query_one(exists, &[]).await?.try_get::<_, bool>(0)? {
+        transaction
+            .batch_execute(
+                "CREATE TABLE tokwise_schema (version bigint NOT NULL); INSERT INTO tokwise_schema VALUES (0)",
+            )
+            .await?;
+    }
+    let version: i64 = transaction.query_one("SELECT version::bigint FROM tokwise_schema", &[]).await?.try_get(0)?;
+    for migration in MIGRATIONS.get(version as usize..).ok_or_else(|| newer_release(version, MIGRATIONS.len()))? {
+        transaction.batch_execute(&format!("{migration} UPDATE tokwise_schema SET version = version + 1")).await?;
+    }
+    Ok(transaction.commit().await?)
+}
+
+/// Takes the entries as one JSON array of arrays, in order.
+fn insert(table: Table) -> String {
+    let columns = table.columns();
+    let value = |(index, column): (usize, &&str)| match *column {
+        "labels" => format!("(entry ->> {index})::jsonb"),
+        "id" | "tokenizer" | "source" | "tool" | "baseline" | "api" | "model" | "conversation" | "miss_cause" => {
+            format!("entry ->> {index}")
+        }
+        _ => format!("(entry ->> {index})::bigint"),
+    };
+    format!(
+        "INSERT INTO tokwise_{} ({}) SELECT {} FROM jsonb_array_elements($1::text::jsonb) AS entry ON CONFLICT (id) DO NOTHING",
+        table.name(),
+        columns.join(", "),
+        columns.iter().enumerate().map(value).collect::<Vec<_>>().join(", "),
+    )
+}
+
+impl Backend for Postgres {
+    fn prepare(&self) -> Result<(), Failure> {
+        self.run(BOOKS_PATIENCE, async |_| Ok(()))
+    }
+
+    fn append(&self, entries: &[Entry]) -> Result<u64, Failure> {
+        self.run(BOOKS_PATIENCE, async |client| {
+            let (transaction, mut added) = (client.transaction().await?, 0);
+            for table in Table::ALL {
+                let rows: Vec<_> =
+                    entries.iter().filter(|entry| entry.table == table).map(|entry| &entry.values).collect();
+                if !rows.is_empty() {
+                    added += transaction
+                        .execute(&transaction.prepare_cached(&insert(table)).await?, &[&serde_json::to_string(&rows)?])
+                        .await?;
+                }
+            }
+            transaction.commit().await?;
+            Ok(added)
+        })
+    }
+
+    fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure> {
+        self.sum(Table::Requests, query, REQUEST_TERMS, "tokwise_requests")
+    }
+
+    /// A source's credit is the highest that its running sum has been, so an entry is credited what it adds to that.
+    fn sum_calls(&self, query: &Query) -> Result<Vec<(String, CallSums)>, Failure> {
+        let history = "PARTITION BY source ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND";
+        let running = format!(
+            "SELECT *, (sum(before_tokens - after_tokens) OVER ({history} CURRENT ROW))::bigint AS running FROM tokwise_calls"
+        );
+        let source = format!(
+            "(SELECT *, greatest(0, running - greatest(0, max(running) OVER ({history} 1 PRECEDING))) AS credit FROM ({running}) AS summed) AS credited"
+        );
+        self.sum(
+            Table::Calls,
+            query,
+            ["1", "before_tokens", "after_tokens", "credit", "CASE WHEN baseline = 'full-file' THEN 1 END"],
+            &source,
+        )
+    }
+
+    fn recall(&self, query: &watch::Query) -> Result<Option<String>, Failure> {
+        let first = |column: &str, keys: &str| {
+            format!(
+                "(SELECT record FROM unnest({keys}::bigint[]) WITH ORDINALITY AS wanted (key, place), LATERAL \
+                 (SELECT record FROM tokwise_conversations WHERE {column} = key ORDER BY written DESC LIMIT 1) AS found ORDER BY place LIMIT 1)"
+            )
+        };
+        let sql = format!("SELECT coalesce({}, {}, {})", first("head", "$1"), first("tail", "$2"), first("root", "$3"));
+        let [heads, tails, root] = [&query.heads[..], &query.tails, &[query.root]]
+            .map(|keys| keys.iter().map(|&key| key as i64).collect::<Vec<_>>());
+        self.with_memory(async |client| {
+            Ok(client.query_one(&client.prepare_cached(&sql).await?, &[&heads, &tails, &root]).await?.try_get(0)?)
+        })
+    }
+
+    fn remember(&self, keys: watch::Keys, record: &str) -> Result<(), Failure> {
+        let sql = "WITH dropped AS (DELETE FROM tokwise_conversations WHERE head = $5 AND head <> $1) \
+                   INSERT INTO tokwise_conversations (head, tail, root, record) VALUES ($1, $2, $3, $4) \
+                   ON CONFLICT (head) DO UPDATE SET record = excluded.record, written = excluded.written";
+        let trim = "DELETE FROM tokwise_conversations WHERE written <= (SELECT written FROM tokwise_conversations ORDER BY written DESC LIMIT 1 OFFSET $1)";
+        let ([head, tail, root], obsolete) =
+            ([keys.head, keys.tail, keys.root].map(|key| key as i64), keys.obsolete.map(|head| head as i64));
+        self.with_memory(async |client| {
+            client.execute(&client.prepare_cached(sql).await?, &[&head, &tail, &root, &record, &obsolete]).await?;
+            if self.records_written.fetch_add(1, Relaxed).is_multiple_of(4096) {
+                client.execute(trim, &[&MOST_RECORDS]).await?;
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,268 @@
+//! The sums of the books. Measured and modelled savings are never added up.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use rust_decimal::Decimal;
+use serde::Serialize;
+
+use crate::entry::{Table, check_key};
+
+/// Every time zone's days start on a quarter of an hour, so the database sums by those.
+pub(crate) const QUARTER_HOUR: i64 = 15 * 60 * 1000;
+
+/// What is summed for each request, in SQL that both databases read. Null adds nothing.
+pub(crate) const REQUEST_TERMS: [&str; 14] = [
+    "1",
+    "input_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "output_tokens",
+    "cost",
+    "saved_tokens",
+    "saved",
+    "CASE WHEN input_tokens IS NULL THEN 1 END",
+    "CASE WHEN cost IS NULL THEN 1 END",
+    "CASE WHEN saved IS NULL THEN 1 END",
+    "CASE WHEN miss_tokens IS NOT NULL THEN 1 END",
+    "CASE WHEN miss_cost IS NOT NULL THEN 1 END",
+    "miss_cost",
+];
+pub(crate) type RequestSums = [i128; REQUEST_TERMS.len()];
+/// Calls, before, after, credit, and calls on the full-file baseline.
+pub(crate) type CallSums = [i128; 5];
+
+/// What the rows of a report are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum By {
+    /// Tool calls, by their MCP server.
+    Source,
+    /// Tool calls, by server and tool.
+    Tool,
+    /// Requests, by model.
+    Model,
+    /// Requests, by conversation.
+    Conversation,
+    /// Requests, by the cause of their cache miss.
+    Miss,
+    /// Both, by day.
+    Day,
+    /// Both, by the value of the label with this key.
+    Label(String),
+}
+
+impl FromStr for By {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        match (text.split_once(':'), &*text.to_lowercase()) {
+            (Some(("label", key)), _) => check_key(key).map(|()| Self::Label(key.into())),
+            (_, "source") => Ok(Self::Source),
+            (_, "tool") => Ok(Self::Tool),
+            (_, "model") => Ok(Self::Model),
+            (_, "conversation") => Ok(Self::Conversation),
+            (_, "miss") => Ok(Self::Miss),
+            (_, "day") => Ok(Self::Day),
+            _ => Err("expected source, tool, model, conversation, miss, day or label:KEY"),
+        }
+    }
+}
+
+/// Which entries to sum, and how. Start from the default, then set the fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Query {
+    /// The rows; `None` for totals alone.
+    pub by: Option<By>,
+    /// The first moment.
+    pub since: Option<Timestamp>,
+    /// The first moment that is left out.
+    pub until: Option<Timestamp>,
+    /// The zone of the days; `None` is UTC.
+    pub zone: Option<TimeZone>,
+}
+
+impl Query {
+    /// The bounds in milliseconds.
+    pub(crate) fn range(&self) -> std::ops::Range<i64> {
+        self.since.map_or(i64::MIN, Timestamp::as_millisecond)..self.until.map_or(i64::MAX, Timestamp::as_millisecond)
+    }
+
+    /// The SQL for a row's key, given the SQL for a label's value. `None` where this table has no such rows.
+    pub(crate) fn key(&self, table: Table, label: impl FnOnce(&str) -> String) -> Option<String> {
+        match (self.by.as_ref()?, table) {
+            (By::Source, Table::Calls) => Some("source".into()),
+            (By::Tool, Table::Calls) => Some("source || '/' || tool".into()),
+            (By::Model, Table::Requests) => Some("model".into()),
+            (By::Conversation, Table::Requests) => Some("conversation".into()),
+            (By::Miss, Table::Requests) => Some("miss_cause".into()),
+            (By::Day, _) => Some(format!("at / {QUARTER_HOUR}")),
+            // Only a plain key is ever written into SQL.
+            (By::Label(key), _) => Some(check_key(key).map_or("NULL".into(), |()| label(key))),
+            _ => None,
+        }
+    }
+
+    /// The total, and the rows.
+    fn gather<const N: usize, T>(
+        &self,
+        table: Table,
+        sums: Vec<(String, [i128; N])>,
+        read: fn([i128; N]) -> T,
+    ) -> (T, Vec<Row<T>>) {
+        let zone = self.zone.clone().unwrap_or(TimeZone::UTC);
+        let day = |quarter: &str| {
+            Some(
+                zone.to_datetime(Timestamp::from_millisecond(quarter.parse::<i64>().ok()? * QUARTER_HOUR).ok()?).date(),
+            )
+        };
+        let (mut total, mut rows) = ([0; N], BTreeMap::new());
+        for (key, sums) in sums {
+            let key = day(&key).filter(|_| self.by == Some(By::Day)).map_or(key, |day| day.to_string());
+            for sum in [&mut total, rows.entry(key).or_insert([0; N])] {
+                sum.iter_mut().zip(sums).for_each(|(sum, term)| *sum += term);
+            }
+        }
+        let rows = rows.into_iter().filter(|_| self.key(table, str::to_owned).is_some());
+        (
+            read(total),
+            rows.map(|(key, sums)| Row { key: Some(key).filter(|key| !key.is_empty()), sums: read(sums) }).collect(),
+        )
+    }
+}
+
+/// The books, summed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Savings {
+    /// What the proxy saw and cleared.
+    pub measured: Measured,
+    /// Tools, against the files that they stood in for.
+    pub modelled: Modelled,
+    /// The rows of `measured`, in the order of their keys.
+    pub measured_rows: Vec<Row<Measured>>,
+    /// The rows of `modelled`, in the order of their keys.
+    pub modelled_rows: Vec<Row<Modelled>>,
+}
+
+/// The sums of the entries that share a key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Row<T> {
+    /// `None` for the entries that have no such label, miss or conversation.
+    pub key: Option<String>,
+    /// Their sums.
+    #[serde(flatten)]
+    pub sums: T,
+}
+
+/// Requests. Dollars are list prices, summed over the requests for which they are known.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Measured {
+    /// All of them.
+    pub requests: i128,
+    /// Those with no reported usage, which are in no other sum.
+    pub unreported_requests: i128,
+    /// Those that are not in `cost_usd`, the unreported ones included.
+    pub unpriced_requests: i128,
+    /// Everything that the models read.
+    pub input_tokens: i128,
+    /// The part of it that was read from a cache.
+    pub cache_read_tokens: i128,
+    /// The part that was written to one.
+    pub cache_write_tokens: i128,
+    /// Everything that the models wrote.
+    pub output_tokens: i128,
+    /// `None` where no request has a price.
+    pub cost_usd: Option<Decimal>,
+    /// The input saved against the same conversations untouched. Negative for a loss.
+    pub net_tokens: i128,
+    /// The money saved, after our own cache rewrites. Negative for a loss.
+    pub net_usd: Option<Decimal>,
+    /// The requests that should have hit the cache and did not.
+    pub cache_misses: i128,
+    /// What that cost beyond reads.
+    pub cache_miss_usd: Option<Decimal>,
+}
+
+/// Tool calls, in tokens.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Modelled {
+    /// All of them.
+    pub calls: i128,
+    /// Those on the uncapped baseline.
+    pub full_file_calls: i128,
+    /// What they stood in for.
+    pub before_tokens: i128,
+    /// What they cost, with every overhead.
+    pub after_tokens: i128,
+    /// The difference. Negative for a loss.
+    pub net_tokens: i128,
+    /// What these calls were credited, after paying off their source's debt.
+    pub credited_tokens: i128,
+    /// How these calls changed the debt. Over a whole history that is the debt.
+    pub debt_tokens: i128,
+}
+
+impl Savings {
+    pub(crate) fn of(requests: Vec<(String, RequestSums)>, calls: Vec<(String, CallSums)>, query: &Query) -> Self {
+        let (measured, measured_rows) = query.gather(Table::Requests, requests, measured);
+        let (modelled, modelled_rows) = query.gather(Table::Calls, calls, modelled);
+        Self { measured, modelled, measured_rows, modelled_rows }
+    }
+}
+
+fn measured(sums: RequestSums) -> Measured {
+    let [
+        requests,
+        input,
+        read,
+        written,
+        output,
+        cost,
+        net_tokens,
+        saved,
+        unreported,
+        unpriced,
+        unsaved,
+        misses,
+        priced_misses,
+        miss_cost,
+    ] = sums;
+    let dollars = |billionths: i128, is_known: bool| {
+        Decimal::try_from_i128_with_scale(billionths, 9).ok().filter(|_| is_known).map(|sum| sum.normalize())
+    };
+    Measured {
+        requests,
+        unreported_requests: unreported,
+        unpriced_requests: unpriced,
+        input_tokens: input,
+        cache_read_tokens: read,
+        cache_write_tokens: written,
+        output_tokens: output,
+        cost_usd: dollars(cost, unpriced < requests),
+        net_tokens,
+        // Untouched requests save a known nothing, which must not pass for the worth of unpriced clearings.
+        net_usd: dollars(saved, unsaved < requests && (saved != 0 || net_tokens == 0)),
+        cache_misses: misses,
+        cache_miss_usd: dollars(miss_cost, priced_misses > 0 || (misses == 0 && requests > 0)),
+    }
+}
+
+fn modelled([calls, before, after, credited, full_file_calls]: CallSums) -> Modelled {
+    let net = before - after;
+    Modelled {
+        calls,
+        full_file_calls,
+        before_tokens: before,
+        after_tokens: after,
+        net_tokens: net,
+        credited_tokens: credited,
+        debt_tokens: credited - net,
+    }
+}

@@ -1,0 +1,100 @@
+//! Opens one of our SQLite files: private to its owner, migrated, and safe for many processes.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use crate::{Failure, newer_release};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub(crate) struct Schema {
+    /// Tells our files from other programs'.
+    pub application_id: i32,
+    /// The file's version is the number of these that it has had. Never edit a released one.
+    pub migrations: &'static [&'static str],
+}
+
+impl Schema {
+    pub fn open_to_write(&self, path: &Path) -> Result<Connection, Failure> {
+        create_private(path)?;
+        let mut connection = connect(path)?;
+        let version = self.version(&connection)?;
+        // Switching to the write-ahead log does not wait for other processes by itself.
+        let started = Instant::now();
+        while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
+            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > PATIENCE {
+                return Err(error.into());
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        connection.pragma_update(None, "synchronous", "NORMAL")?;
+        if version < self.migrations.len() {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            self.migrations[self.version(&transaction)?..]
+                .iter()
+                .try_for_each(|migration| transaction.execute_batch(migration))?;
+            transaction.pragma_update(None, "application_id", self.application_id)?;
+            transaction.pragma_update(None, "user_version", self.migrations.len() as i64)?;
+            transaction.commit()?;
+        }
+        Ok(connection)
+    }
+
+    /// `None` where nothing has been written yet.
+    pub fn open_to_read(&self, path: &Path) -> Result<Option<Connection>, Failure> {
+        if !path.try_exists()? {
+            return Ok(None);
+        }
+        let connection = connect(path)?;
+        match self.version(&connection)? {
+            0 => Ok(None),
+            version if version < self.migrations.len() => self.open_to_write(path).map(Some),
+            _ => Ok(Some(connection)),
+        }
+    }
+
+    fn version(&self, connection: &Connection) -> Result<usize, Failure> {
+        let facts = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+        match connection.query_row(facts, [], |row| <(i32, i64, i64)>::try_from(row))? {
+            (id, version, _) if id == self.application_id && version > self.migrations.len() as i64 => {
+                Err(newer_release(version, self.migrations.len()))
+            }
+            (0, 0, 0) => Ok(0),
+            (id, version @ 0.., _) if id == self.application_id => Ok(version as usize),
+            _ => Err("it is another program's database".into()),
+        }
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection, Failure> {
+    if path.is_dir() {
+        return Err("it is a folder, not a file".into());
+    }
+    // An absolute path is never taken for `:memory:` or a URI.
+    let connection = Connection::open_with_flags(
+        std::path::absolute(path)?,
+        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+    )?;
+    connection.busy_timeout(PATIENCE)?;
+    Ok(connection)
+}
+
+fn create_private(path: &Path) -> std::io::Result<()> {
+    let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
+    }
+    folder.recursive(true).create(path.parent().unwrap_or(path))?;
+    // Closing a file drops this process's locks on it, so one that exists is never opened here.
+    static CREATING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _one_at_a_time = CREATING.lock();
+    match file.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,219 @@
+//! The ledger in one SQLite file.
+
+pub(crate) mod file;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Row, ToSql, TransactionBehavior, params, params_from_iter};
+use tokwise::savings::Balance;
+use tokwise::watch;
+
+use crate::entry::{Table, Value};
+use crate::savings::{CallSums, REQUEST_TERMS, RequestSums};
+use crate::{Backend, Entry, Failure, Query};
+use file::Schema;
+
+const SCHEMA: Schema = Schema { application_id: i32::from_be_bytes(*b"tokw"), migrations: &[include_str!("1.sql")] };
+/// A conversation keeps two records.
+const MOST_RECORDS: i64 = 4_000;
+const PAGE: i64 = 5_000;
+
+pub(crate) struct Sqlite {
+    path: PathBuf,
+    books: Mutex<Option<Connection>>,
+    /// A request waits on this one, so it has a short patience of its own.
+    memory: Mutex<Option<Connection>>,
+}
+
+impl Sqlite {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, books: None.into(), memory: None.into() }
+    }
+
+    fn writing<T>(
+        &self,
+        slot: &Mutex<Option<Connection>>,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Failure> {
+        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut connection = slot.take().map_or_else(|| SCHEMA.open_to_write(&self.path), Ok)?;
+        // After a failure the file is opened anew, in case it has been repaired.
+        let result = work(&mut connection)?;
+        *slot = Some(connection);
+        Ok(result)
+    }
+
+    fn with_memory<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, Failure> {
+        self.writing(&self.memory, |connection| {
+            connection.busy_timeout(Duration::from_secs(1)).and_then(|()| work(connection))
+        })
+    }
+
+    /// All entries in order, some thousands at a time.
+    pub fn pages(&self) -> impl Iterator<Item = Result<Vec<Entry>, Failure>> {
+        Table::ALL.into_iter().flat_map(move |table| {
+            let mut after = Some(0);
+            std::iter::from_fn(move || {
+                let page = self.page(table, after.take()?);
+                page.map(|(last, entries)| {
+                    Some(entries).filter(|entries| !entries.is_empty()).inspect(|_| after = Some(last))
+                })
+                .transpose()
+            })
+        })
+    }
+
+    fn page(&self, table: Table, mut after: i64) -> Result<(i64, Vec<Entry>), Failure> {
+        self.path.metadata()?;
+        let Some(connection) = SCHEMA.open_to_read(&self.path)? else { return Ok((after, Vec::new())) };
+        let columns = table.columns();
+        let mut select = connection.prepare(&format!(
+            "SELECT {}, seq FROM {} WHERE seq > ? ORDER BY seq LIMIT {PAGE}",
+            columns.join(", "),
+            table.name()
+        ))?;
+        let entries = select.query_map([after], |row| {
+            after = row.get(columns.len())?;
+            Ok(Entry { table, values: (0..columns.len()).map(|column| row.get(column)).collect::<Result<_, _>>()? })
+        });
+        let entries = entries?.collect::<Result<_, _>>()?;
+        Ok((after, entries))
+    }
+
+    /// Adds up rows by key as they pass, which is several times as fast as SQLite's sort for `GROUP BY`.
+    fn fold<const N: usize>(
+        &self,
+        table: Table,
+        query: &Query,
+        columns: &str,
+        filter: &str,
+        mut terms: impl FnMut(&Row) -> Result<Option<[i128; N]>, Failure>,
+    ) -> Result<Vec<(String, [i128; N])>, Failure> {
+        let Some(connection) = SCHEMA.open_to_read(&self.path)? else { return Ok(Vec::new()) };
+        let key = query.key(table, |key| format!("labels ->> '$.\"{key}\"'")).unwrap_or("NULL".into());
+        let mut select = connection.prepare(&format!(
+            "SELECT CAST({key} AS TEXT), {columns} FROM {} WHERE {filter} ORDER BY seq",
+            table.name()
+        ))?;
+        let (mut rows, mut sums) = (select.query([])?, HashMap::new());
+        while let Some(row) = rows.next()? {
+            if let Some(terms) = terms(row)? {
+                let sum = slot(&mut sums, row.get_ref(0)?.as_str_or_null()?.unwrap_or_default(), [0; N]);
+                sum.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+            }
+        }
+        Ok(sums.into_iter().collect())
+    }
+}
+
+/// Like `entry`, but copies the key only where it is new.
+fn slot<'m, T>(map: &'m mut HashMap<String, T>, key: &str, empty: T) -> &'m mut T {
+    if !map.contains_key(key) {
+        map.insert(key.to_owned(), empty);
+    }
+    map.get_mut(key).expect("just inserted")
+}
+
+impl Backend for Sqlite {
+    fn prepare(&self) -> Result<(), Failure> {
+        self.writing(&self.books, |_| Ok(()))
+    }
+
+    fn append(&self, entries: &[Entry]) -> Result<u64, Failure> {
+        self.writing(&self.books, |connection| {
+            let (transaction, mut added) = (connection.transaction_with_behavior(TransactionBehavior::Immediate)?, 0);
+            for table in Table::ALL {
+                let (columns, places) = (table.columns().join(", "), vec!["?"; table.columns().len()].join(", "));
+                let mut insert = transaction.prepare_cached(&format!(
+                    "INSERT INTO {} ({columns}) VALUES ({places}) ON CONFLICT (id) DO NOTHING",
+                    table.name()
+                ))?;
+                for entry in entries.iter().filter(|entry| entry.table == table) {
+                    added += insert.execute(params_from_iter(&entry.values))? as u64;
+                }
+            }
+            transaction.commit().map(|()| added)
+        })
+    }
+
+    fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure> {
+        let filter = format!("at >= {} AND at < {}", query.range().start, query.range().end);
+        self.fold(Table::Requests, query, &REQUEST_TERMS.join(", "), &filter, |row| {
+            Ok(Some(std::array::from_fn(|term| {
+                if let Ok(ValueRef::Integer(value)) = row.get_ref(term + 1) { value.into() } else { 0 }
+            })))
+        })
+    }
+
+    fn sum_calls(&self, query: &Query) -> Result<Vec<(String, CallSums)>, Failure> {
+        let (mut balances, range) = (HashMap::new(), query.range());
+        // An entry's credit depends on its source's whole history, so none is filtered out before it is booked.
+        self.fold(
+            Table::Calls,
+            query,
+            "source, at, before_tokens, after_tokens, baseline = 'full-file'",
+            "true",
+            |row| {
+                let (at, before, after, is_full_file): (i64, i64, i64, i64) =
+                    (row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);
+                let credit = slot(&mut balances, row.get_ref(1)?.as_str()?, Balance::default())
+                    .book(i128::from(before) - i128::from(after));
+                Ok(range.contains(&at).then_some([1, before.into(), after.into(), credit as i128, is_full_file.into()]))
+            },
+        )
+    }
+
+    fn recall(&self, query: &watch::Query) -> Result<Option<String>, Failure> {
+        self.with_memory(|connection| {
+            let connection = connection.transaction()?;
+            for (column, keys) in [("head", &query.heads[..]), ("tail", &query.tails), ("root", &[query.root])] {
+                let mut select = connection.prepare_cached(&format!(
+                    "SELECT record FROM conversations WHERE {column} = ? ORDER BY seq DESC LIMIT 1"
+                ))?;
+                if let Some(record) =
+                    keys.iter().find_map(|&key| select.query_row([key as i64], |row| row.get(0)).optional().transpose())
+                {
+                    return record.map(Some);
+                }
+            }
+            Ok(None)
+        })
+    }
+
+    fn remember(&self, keys: watch::Keys, record: &str) -> Result<(), Failure> {
+        self.with_memory(|connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let [head, tail, root] = [keys.head, keys.tail, keys.root].map(|key| key as i64);
+            transaction.prepare_cached("DELETE FROM conversations WHERE head = ?")?.execute([keys.obsolete.map(|head| head as i64)])?;
+            transaction.prepare_cached("REPLACE INTO conversations (head, tail, root, record) VALUES (?, ?, ?, ?)")?.execute(params![head, tail, root, record])?;
+            if transaction.last_insert_rowid() % 256 == 0 {
+                transaction.execute("DELETE FROM conversations WHERE seq <= (SELECT seq FROM conversations ORDER BY seq DESC LIMIT 1 OFFSET ?)", [MOST_RECORDS])?;
+            }
+            transaction.commit()
+        })
+    }
+}
+
+impl ToSql for Value {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(match self {
+            Self::Null => ValueRef::Null,
+            Self::Number(number) => ValueRef::Integer(*number),
+            Self::Text(text) => ValueRef::Text(text.as_bytes()),
+        }))
+    }
+}
+
+impl FromSql for Value {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        match value {
+            ValueRef::Null => Ok(Self::Null),
+            ValueRef::Integer(number) => Ok(Self::Number(number)),
+            other => other.as_str().map(|text| Self::Text(text.into())),
+        }
+    }
+}

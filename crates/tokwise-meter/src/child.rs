@@ -1,0 +1,73 @@
+//! A child process that meets signals and ends as it would without us.
+
+use std::io;
+use std::process::{Child, Command, ExitStatus};
+
+/// A child that is passed the signals sent to this process, and on Linux does not outlive it.
+pub struct Supervised {
+    pub(crate) child: Child,
+    #[cfg(unix)]
+    signals: signal_hook::iterator::Handle,
+}
+
+impl Supervised {
+    /// Starts the command. Call it on a thread that lives as long as the child should.
+    ///
+    /// # Errors
+    /// If it cannot be started.
+    #[cfg(unix)]
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        use rustix::process::{Pid, Signal, kill_process};
+        use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+        use signal_hook::iterator::{SignalsInfo, exfiltrator::WithOrigin};
+
+        #[cfg(target_os = "linux")]
+        #[allow(unsafe_code)]
+        // SAFETY: the closure makes one system call, and neither allocates nor locks.
+        unsafe {
+            let die_with_parent = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
+            std::os::unix::process::CommandExt::pre_exec(command, die_with_parent);
+        }
+        let mut signals = SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+        let (child, handle) = (command.spawn()?, signals.handle());
+        let pid = Pid::from_child(&child);
+        std::thread::spawn(move || {
+            // The terminal has sent its own Ctrl-C to the child too.
+            let sent_to_us = signals.forever().filter(|origin| origin.process.is_some() || origin.signal == SIGHUP);
+            sent_to_us
+                .filter_map(|origin| Signal::from_named_raw(origin.signal))
+                .for_each(|signal| _ = kill_process(pid, signal));
+        });
+        Ok(Self { child, signals: handle })
+    }
+
+    /// Starts the command. A console sends its signals to the child by itself.
+    ///
+    /// # Errors
+    /// If it cannot be started.
+    #[cfg(not(unix))]
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        command.spawn().map(|child| Self { child })
+    }
+
+    /// Waits for its end.
+    ///
+    /// # Errors
+    /// If the system cannot tell how it ended.
+    pub fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.child.wait();
+        #[cfg(unix)]
+        self.signals.close();
+        status
+    }
+}
+
+/// The code to exit with. Where a signal ended the child, the same signal ends this process here.
+pub fn pass_on(status: ExitStatus) -> u8 {
+    #[cfg(unix)]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        drop(signal_hook::low_level::emulate_default_handler(signal));
+        return 128u8.wrapping_add(signal as u8);
+    }
+    status.code().and_then(|code| code.try_into().ok()).unwrap_or(1)
+}

@@ -1,0 +1,93 @@
+//! Finds the files under the root that a text names, and weighs each once a run.
+
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use tokwise::Tokenizer;
+use tokwise::json::BYTE_ORDER_MARK;
+
+/// Of a larger file, only this much is weighed.
+const MOST_BYTES: u64 = 8 << 20;
+/// The most distinct words of one call that are tried as paths.
+const MOST_CANDIDATES: usize = 200_000;
+const LONGEST_PATH: usize = 1024;
+
+pub(super) struct Files {
+    root: PathBuf,
+    spent: HashSet<PathBuf>,
+}
+
+impl Files {
+    pub fn new(root: &Path) -> io::Result<Self> {
+        let found = root.canonicalize().and_then(|root| root.read_dir().map(|_| root));
+        Ok(Self {
+            root: found.map_err(|error| io::Error::other(format!("{}: {error}", root.display())))?,
+            spent: HashSet::new(),
+        })
+    }
+
+    /// The tokens of the files that these texts name for the first time. Counting stops once it has `enough`.
+    pub fn weigh<'t>(&mut self, texts: impl Iterator<Item = &'t str>, enough: u64, tokenizer: &dyn Tokenizer) -> u64 {
+        let (mut tried, mut tokens) = (HashSet::new(), 0);
+        for name in texts
+            .flat_map(candidates)
+            .filter(|name| (1..=LONGEST_PATH).contains(&name.len()) && tried.insert(*name))
+            .take(MOST_CANDIDATES)
+        {
+            if let Some(path) = self.resolve(name).filter(|path| self.spent.insert(path.clone()))
+                && tokens < enough
+            {
+                tokens += weight(&path, tokenizer).unwrap_or(0);
+            }
+        }
+        tokens
+    }
+
+    /// A regular file under the root, with links resolved.
+    fn resolve(&self, name: &str) -> Option<PathBuf> {
+        let path = if name.starts_with("file://") {
+            reqwest::Url::parse(name).ok()?.to_file_path().ok()?
+        } else {
+            self.root.join(name)
+        };
+        path.is_file().then(|| path.canonicalize().ok())?.filter(|path| path.starts_with(&self.root))
+    }
+}
+
+/// `None` for what is not text, which earns no credit.
+fn weight(path: &Path, tokenizer: &dyn Tokenizer) -> Option<u64> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok().filter(|_| !bytes.contains(&0))?;
+    tokenizer.count(&String::from_utf8_lossy(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes))).ok()
+}
+
+/// Whole lines and quoted stretches, since a path may hold spaces; then words. Each also without `:LINE…`.
+fn candidates(text: &str) -> impl Iterator<Item = &str> {
+    let stretches = text.lines().flat_map(|line| [line].into_iter().chain(line.split(['"', '\'', '`'])));
+    let words = text.split(|character: char| character.is_whitespace() || "\"'`<>|,;=*".contains(character));
+    // Brackets may be part of a path, or lie around one.
+    let words = words.flat_map(|word| [word].into_iter().chain(word.split(['(', ')', '[', ']', '{', '}'])));
+    stretches.chain(words).map(str::trim).flat_map(|name| {
+        let is_place = |at: &usize| name[at + 1..].starts_with(|next: char| next.is_ascii_digit() || next == 'L');
+        let place = name.match_indices([':', '#']).map(|(at, _)| at).find(is_place);
+        [name, name[..place.unwrap_or(name.len())].trim_end_matches(['.', ':', '!', '?'])]
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn paths_are_found_in_prose_and_listings() {
+        let cases = [
+            ("src/a.rs:12:5: error", "src/a.rs"),
+            ("See [it](src/a.rs#L3).", "src/a.rs"),
+            ("It is in src/a.rs.", "src/a.rs"),
+            ("my notes/a b.md:3: hit", "my notes/a b.md"),
+            (r#"{"path":"app/[id]/a b.tsx"}"#, "app/[id]/a b.tsx"),
+        ];
+        for (text, path) in cases {
+            assert!(super::candidates(text).any(|name| name == path), "{text}");
+        }
+    }
+}
