@@ -26,6 +26,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Audit(audit::Audit),
+    Report(report::Report),
     Count(count::Count),
     Gauge(gauge::Gauge),
     Prune(prune::Prune),
@@ -34,6 +36,7 @@ enum Command {
     Mcp(mcp::Mcp),
     Savings(savings::Savings),
     Ledger(ledger::Ledger),
+    Statusline(statusline::Statusline),
     Usage(usage::Usage),
     Models(models::Models),
     /// Print a shell's completion script
@@ -69,6 +72,9 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Mcp(command) => command.run(),
         Command::Savings(command) => command.run(),
         Command::Ledger(command) => command.run(),
+        Command::Audit(command) => command.run(),
+        Command::Report(command) => command.run(),
+        Command::Statusline(command) => command.run(),
         Command::Usage(command) => command.run(),
         Command::Models(command) => command.run(),
         Command::Completions { shell } => {

@@ -1,5 +1,7 @@
 //! One file a command.
 
+pub mod audit;
+mod audit_view;
 pub mod count;
 pub mod gauge;
 mod gauge_view;
@@ -8,6 +10,9 @@ pub mod mcp;
 pub mod models;
 pub mod proxy;
 pub mod prune;
+pub mod report;
+mod report_page;
 pub mod run;
 pub mod savings;
+pub mod statusline;
 pub mod usage;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Serialize;
+use tokwise::cache::Lifetime;
 use tokwise::prune::{Cleared, Options, PROVIDER_CLEARING_BETA, State};
 use tokwise::{Api, grouped};
 
@@ -76,7 +77,7 @@ pub struct Tuning {
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     risk: Option<f64>,
     /// Give the request's own cache marks this lifetime (Anthropic); outside the promise of --risk
-    #[arg(long, value_name = "1h", value_parser = ["1h"], hide_possible_values = true)]
+    #[arg(long, value_name = "TTL", value_parser = ["1h", "5m"])]
     cache_ttl: Option<String>,
     /// Have Anthropic's server clear, in place of any policy; outside the promise of --risk
     #[arg(long)]
@@ -104,7 +105,8 @@ impl Tuning {
         options.min_turns = self.min_turns.unwrap_or(options.min_turns);
         options.risk_percent = self.risk.unwrap_or(options.risk_percent);
         options.keep_tools.clone_from(&self.keep_tool);
-        options.lengthen_cache = self.cache_ttl.is_some();
+        options.mark_lifetime =
+            self.cache_ttl.as_deref().map(|ttl| if ttl == "1h" { Lifetime::Long } else { Lifetime::Short });
         options.provider_clearing = self.provider_clearing;
         options
     }
@@ -140,7 +142,7 @@ impl Prune {
             );
         }
         if (options.provider_clearing && !pruned.needs_beta_header)
-            || (options.lengthen_cache && request.api() != Api::Anthropic)
+            || (options.mark_lifetime.is_some() && request.api() != Api::Anthropic)
         {
             output::warn(
                 "--provider-clearing and --cache-ttl apply only to Anthropic's requests, and the first not beside `compaction`",

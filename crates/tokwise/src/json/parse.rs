@@ -11,28 +11,43 @@ type Step<T> = Result<T, (usize, &'static str)>;
 
 impl<'a> Document<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        match simdutf8::compat::from_utf8(bytes) {
-            Ok(text) => Self::of(text),
-            Err(error) => Err(syntax_error(bytes, error.valid_up_to(), "not UTF-8 text; save the file as UTF-8")),
-        }
+        Self::of(text_of(bytes)?)
     }
 
     pub fn of(text: &'a str) -> Result<Self> {
+        match Self::first_of(text)? {
+            (document, []) => Ok(document),
+            (_, rest) => {
+                Err(syntax_error(text.as_bytes(), text.len() - rest.len(), "more text follows the JSON value"))
+            }
+        }
+    }
+
+    /// The first value, and the bytes after it.
+    pub fn parse_first(bytes: &'a [u8]) -> Result<(Self, &'a [u8])> {
+        Self::first_of(text_of(bytes)?)
+    }
+
+    fn first_of(text: &'a str) -> Result<(Self, &'a [u8])> {
         let bytes = text.as_bytes();
         if bytes.len() > MAX_BYTES {
             return Err(syntax_error(bytes, 0, "larger than the limit of 1 GiB"));
         }
-        let mut parser = Parser { bytes, nodes: Vec::with_capacity(bytes.len().min(1 << 20) / 64 + 8) };
+        let mut parser = Parser { bytes, nodes: Vec::with_capacity((bytes.len() / 4).min(256)) };
         let start = parser.skip_space(if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
         let (at, cause) = match parser.value(start, 0).map(|end| parser.skip_space(end)) {
-            Ok(end) if end == bytes.len() => return Ok(Self { text, nodes: parser.nodes }),
-            Ok(end) => (end, "more text follows the JSON value"),
+            Ok(end) => return Ok((Self { text, nodes: parser.nodes }, &bytes[end..])),
             Err(_) if start == bytes.len() => (start, "empty; expected JSON"),
             Err((at, _)) if at >= bytes.len() => (bytes.len(), "the JSON is cut off"),
             Err(fault) => fault,
         };
         Err(syntax_error(bytes, at, cause))
     }
+}
+
+fn text_of(bytes: &[u8]) -> Result<&str> {
+    simdutf8::compat::from_utf8(bytes)
+        .map_err(|error| syntax_error(bytes, error.valid_up_to(), "not UTF-8 text; save the file as UTF-8"))
 }
 
 fn syntax_error(bytes: &[u8], at: usize, cause: &str) -> Error {

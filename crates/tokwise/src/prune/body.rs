@@ -108,7 +108,9 @@ impl Tokwise {
     ) -> Result<Pruned<'a>> {
         let counter = self.counter(request.model(), Some(request.api))?;
         let mut edits = Edits::default();
-        let is_lengthened = options.lengthen_cache && edits.lengthen_marks(request);
+        let retimed = options
+            .mark_lifetime
+            .filter(|&lifetime| lifetime != Lifetime::None && edits.retime_marks(request, lifetime));
         let needs_beta_header =
             options.provider_clearing && edits.ask_provider_to_clear(request, &clearing_parameters(request, options));
         let options =
@@ -119,8 +121,7 @@ impl Tokwise {
         let marks = if needs_marks { outline.marks(request) } else { usual_marks(&outline.items) };
         let asked =
             if request.marks.last().is_some_and(|mark| mark.is_long) { Lifetime::Long } else { Lifetime::Short };
-        let caching =
-            Caching::new(&counter.model, options, marks, [if is_lengthened { Lifetime::Long } else { asked }, asked]);
+        let caching = Caching::new(&counter.model, options, marks, [retimed.unwrap_or(asked), asked]);
 
         let window = options.window.or(counter.model.max_input()).filter(|_| options.policy == Policy::Auto);
         let sizes = Sizes::new(outline.items.into(), counter);
@@ -135,7 +136,7 @@ impl Tokwise {
         }
         for &index in plan.indices() {
             if let Source::Part(Content::Result(result)) = plan.sizes.items[index].source {
-                edits.clear(result, request.body, is_lengthened);
+                edits.clear(result, retimed);
             }
         }
         Ok(Pruned { body: edits.apply(request.body), plan, needs_beta_header })

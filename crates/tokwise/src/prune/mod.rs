@@ -78,8 +78,8 @@ pub struct Options {
     pub lifetime: Lifetime,
     /// Treats a prefix-bound model as not bound. The provider may then answer 400.
     pub unbound: bool,
-    /// Gives the body's own cache marks the lifetime of an hour (Anthropic).
-    pub lengthen_cache: bool,
+    /// Gives the body's own cache marks the short or the long lifetime (Anthropic).
+    pub mark_lifetime: Option<Lifetime>,
     /// Asks the provider's server to clear, in place of any policy (Anthropic).
     pub provider_clearing: bool,
     /// Clears again what the state holds, and nothing new.
@@ -100,7 +100,7 @@ impl Options {
             window: None,
             lifetime: Lifetime::Short,
             unbound: false,
-            lengthen_cache: false,
+            mark_lifetime: None,
             provider_clearing: false,
             is_frozen: false,
         }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::{Api, Request};
+use crate::cache::Lifetime;
 use crate::conversation::ToolResult;
 use crate::json::{Document, Json, Kind, Style};
 use crate::prune::PLACEHOLDER;
@@ -14,26 +15,32 @@ const CLEARING: &str = "clear_tool_uses_20250919";
 pub(crate) struct Edits(Vec<(Range<usize>, String)>);
 
 impl Edits {
-    pub fn clear(&mut self, result: &ToolResult, body: &[u8], longer_marks: bool) {
+    /// `retimed` is the lifetime that the request's marks are given, if any.
+    pub fn clear(&mut self, result: &ToolResult, retimed: Option<Lifetime>) {
         let note = Style::COMPACT.quote(PLACEHOLDER);
         let replacement = match (result.object, result.inner_mark) {
             (Some(_), _) => format!(r#"{{"output":{note}}}"#),
-            (None, Some(_)) if longer_marks => {
-                format!(r#"[{{"type":"text","text":{note},"cache_control":{{"type":"ephemeral","ttl":"1h"}}}}]"#)
+            (None, Some(mark)) => {
+                let mark = retimed
+                    .map_or(mark.into(), |lifetime| format!(r#"{{"type":"ephemeral","ttl":{}}}"#, ttl(lifetime)));
+                format!(r#"[{{"type":"text","text":{note},"cache_control":{mark}}}]"#)
             }
-            (None, Some(mark)) => format!(r#"[{{"type":"text","text":{note},"cache_control":{mark}}}]"#),
             (None, None) => note,
         };
         self.0.extend(result.payload.clone().map(|span| (span, replacement)));
-        self.0.extend(result.media.clone().filter(|span| &body[span.clone()] != b"[]").map(|span| (span, "[]".into())));
+        self.0.extend(result.media.clone().map(|span| (span, "[]".into())));
     }
 
-    /// Gives each of Anthropic's cache marks the lifetime of an hour. Returns whether any had a shorter one.
-    pub fn lengthen_marks(&mut self, request: &Request) -> bool {
+    /// Gives each of Anthropic's cache marks this lifetime. Returns whether any had the other one.
+    pub fn retime_marks(&mut self, request: &Request, lifetime: Lifetime) -> bool {
         let before = self.0.len();
-        for mark in request.marks.iter().filter(|mark| request.api == Api::Anthropic && !mark.is_long) {
+        for mark in request
+            .marks
+            .iter()
+            .filter(|mark| request.api == Api::Anthropic && mark.is_long != (lifetime == Lifetime::Long))
+        {
             let Ok(document) = Document::parse(&request.body[mark.span.clone()]) else { continue };
-            let edit = set_member(document.root(), "ttl", "\"1h\"");
+            let edit = set_member(document.root(), "ttl", ttl(lifetime));
             self.0.extend(edit.map(|(span, text)| (mark.span.start + span.start..mark.span.start + span.end, text)));
         }
         self.0.len() > before
@@ -80,6 +87,10 @@ impl Edits {
         out.extend_from_slice(&body[copied..]);
         out.into()
     }
+}
+
+fn ttl(lifetime: Lifetime) -> &'static str {
+    if lifetime == Lifetime::Long { r#""1h""# } else { r#""5m""# }
 }
 
 fn set_member(object: Json, key: &str, value: &str) -> Option<(Range<usize>, String)> {

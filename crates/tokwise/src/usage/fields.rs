@@ -33,12 +33,6 @@ fn note(list: &mut Vec<String>, name: &str) {
 }
 
 impl Tally {
-    pub fn of_anthropic(usage: Json) -> Option<Usage> {
-        let mut tally = Self::default();
-        tally.anthropic_or_responses(usage);
-        tally.finish()
-    }
-
     pub fn read(&mut self, event: Json) {
         let kind = event.get("type").word();
         let body = event.get("message").or(event.get("response")).or(event);

@@ -104,10 +104,4 @@ impl Usage {
             self.services.iter().try_fold(base, |cost, service| cost.checked_mul(*model.price_factors.get(service)?));
         served.map(|cost| cost.normalize())
     }
-
-    /// Reads Anthropic's `usage` object, as agents' transcripts keep it.
-    #[doc(hidden)]
-    pub fn of_anthropic(usage: crate::json::Json) -> Option<Self> {
-        fields::Tally::of_anthropic(usage)
-    }
 }

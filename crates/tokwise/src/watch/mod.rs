@@ -77,7 +77,7 @@ impl Watcher {
     /// Whether it may change a body. If not, a request need not wait for [`send`](Self::send).
     pub fn edits(&self) -> bool {
         self.options.policy != crate::prune::Policy::Off
-            || self.options.lengthen_cache
+            || self.options.mark_lifetime.is_some()
             || self.options.provider_clearing
     }
 

@@ -1,5 +1,6 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
+use tokwise::cache::Lifetime;
 use tokwise::prune::{Item, Kind, Options, PLACEHOLDER, Reason, State};
 use tokwise::{Api, Request};
 
@@ -106,7 +107,8 @@ fn the_provider_is_asked_after_the_clients_own_edits() {
     request["context_management"] = json!({"edits": [{"type": "clear_thinking_20251015"}]});
     request["cache_control"] = json!({"type": "ephemeral"});
     let mut options = small();
-    (options.provider_clearing, options.lengthen_cache, options.keep_tools) = (true, true, vec!["r*".into()]);
+    (options.provider_clearing, options.mark_lifetime, options.keep_tools) =
+        (true, Some(Lifetime::Long), vec!["r*".into()]);
     let (sent, ..) = pruned(&request, &options, None);
 
     let ours = json!({"type": "clear_tool_uses_20250919", "clear_at_least": {"type": "input_tokens", "value": 200}, "exclude_tools": ["read"]});

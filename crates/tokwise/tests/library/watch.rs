@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokwise::cache::Cause;
+use tokwise::cache::{Cause, Lifetime};
 use tokwise::prune::{Options, Reason};
 use tokwise::watch::{Outcome, Outgoing, Query, Record, Store, Watcher};
 use tokwise::{Request, Usage};
@@ -89,7 +89,7 @@ fn a_miss_names_its_cause_and_price() {
 #[test]
 fn the_longer_lifetime_loses_on_writes_and_wins_after_a_pause() {
     let mut options = Options::off();
-    options.lengthen_cache = true;
+    options.mark_lifetime = Some(Lifetime::Long);
     let (watcher, first) = (Watcher::new(chars(), options), talk(&[10_000]));
     let long = |steps: &[Step]| {
         let mut body = cached(steps);

@@ -1,0 +1,59 @@
+//! pi writes a tree of entries, every branch of which was billed. A fork copies entries with their times.
+
+use std::path::Path;
+
+use tokwise::json::{Json, chain};
+
+use super::{Format, update};
+use crate::thread::{Builder, Figures, Thread, second, size};
+
+struct Pi(Builder);
+
+pub(super) fn recognize(record: Json, _: &Path) -> Option<Box<dyn Format>> {
+    let is_message = record.get("type").is("message") && record.get("message").get("role").exists();
+    (is_message || record.get("type").is("session")).then(|| Box::new(Pi(Builder::new("pi"))) as _)
+}
+
+impl Format for Pi {
+    fn record(&mut self, record: Json) {
+        let (builder, message, at) = (&mut self.0, record.get("message"), second(record.get("timestamp")));
+        match (&*record.get("type").word(), &*message.get("role").word()) {
+            ("session", _) => {
+                update(&mut builder.thread.id, record.get("id"));
+                update(&mut builder.thread.project, record.get("cwd"));
+            }
+            ("compaction", _) => {
+                builder.compact();
+                builder.user(size(record.get("summary")), at);
+            }
+            ("message", "assistant") => {
+                let sum = |keys: &[&str]| Figures::sum(message.get("usage"), keys);
+                let (input, read, written, output) = (
+                    sum(&["input", "cacheRead", "cacheWrite"]),
+                    sum(&["cacheRead"]),
+                    sum(&["cacheWrite"]),
+                    sum(&["output"]),
+                );
+                let key = [input, read, written, output]
+                    .map(u64::from)
+                    .into_iter()
+                    .fold(record.get("timestamp").fingerprint(), chain);
+                let figures = Figures { input, read, written: Some(written), output, ..Figures::default() };
+                builder.request(key, at, &message.get("model").word(), figures, builder.sent());
+                for block in message.get("content").items() {
+                    match block.get("type").is("toolCall") {
+                        true => builder.call(block.get("id"), &block.get("name").word(), block.get("arguments")),
+                        false => builder.answer(size(block.get("text").or(block.get("thinking")))),
+                    }
+                }
+            }
+            ("message", "toolResult") => builder.result(message.get("toolCallId"), message.get("content"), at),
+            ("message", _) => builder.user(size(message.get("content").or(message.get("output"))), at),
+            _ => {}
+        }
+    }
+
+    fn finish(self: Box<Self>) -> Vec<Thread> {
+        self.0.finish().into_iter().collect()
+    }
+}

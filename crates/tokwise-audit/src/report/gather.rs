@@ -1,0 +1,293 @@
+//! Adds up threads into an audit.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use rust_decimal::Decimal;
+use tokwise::Tokwise;
+use tokwise::prune::Kind;
+
+use super::*;
+use crate::explain::{self, Priced, float};
+use crate::history::History;
+use crate::thread::{Figures, Thread};
+use crate::{By, Options, replay};
+
+const DEAREST: usize = 10;
+/// A change below this share is rounding.
+const NOTICEABLE: f64 = 0.000_5;
+
+#[derive(Default)]
+pub(crate) struct Gathered {
+    rows: BTreeMap<String, Totals>,
+    causes: BTreeMap<(CauseKind, String), Sum>,
+    dearest: Vec<DearResult>,
+    remedies: BTreeMap<RemedyKind, Change>,
+    reported: Option<Decimal>,
+    replayed: Option<Decimal>,
+    conversations: Vec<Conversation>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    count: u64,
+    tokens: u64,
+    dollars: Option<Decimal>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Change {
+    untouched: Decimal,
+    changed: Decimal,
+    /// Conversations: all, the dearer, the prefix-bound.
+    counts: [u64; 3],
+}
+
+/// Estimates are added as decimals, so that the order of the threads does not show in the sums.
+fn dollars(amount: f64) -> Decimal {
+    Decimal::new((amount * 1e6).round() as i64, 6)
+}
+
+fn either<T: std::ops::Add<Output = T>>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).reduce(|a, b| a + b)
+}
+
+fn stated(name: &str) -> Option<String> {
+    Some(name.to_owned()).filter(|name| !name.is_empty())
+}
+
+impl Sum {
+    fn add(&mut self, other: Self) {
+        *self = Self {
+            count: self.count + other.count,
+            tokens: self.tokens + other.tokens,
+            dollars: either(self.dollars, other.dollars),
+        };
+    }
+}
+
+impl Change {
+    fn add(&mut self, other: Self) {
+        let counts = std::array::from_fn(|n| self.counts[n] + other.counts[n]);
+        *self = Self { untouched: self.untouched + other.untouched, changed: self.changed + other.changed, counts };
+    }
+}
+
+impl Totals {
+    fn of(figures: Figures, cost_usd: Option<Decimal>) -> Self {
+        let (input_tokens, output_tokens, is_unpriced) =
+            (figures.input.into(), figures.output.into(), u64::from(cost_usd.is_none()));
+        Self {
+            requests: 1,
+            input_tokens,
+            cache_read_tokens: figures.read.into(),
+            cache_write_tokens: figures.written.map(Into::into),
+            output_tokens,
+            cost_usd,
+            unpriced_requests: is_unpriced,
+            unpriced_tokens: is_unpriced * (input_tokens + output_tokens),
+        }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.input_tokens += other.input_tokens;
+        self.cache_read_tokens += other.cache_read_tokens;
+        self.cache_write_tokens = either(self.cache_write_tokens, other.cache_write_tokens);
+        self.output_tokens += other.output_tokens;
+        self.cost_usd = either(self.cost_usd, other.cost_usd);
+        self.unpriced_requests += other.unpriced_requests;
+        self.unpriced_tokens += other.unpriced_tokens;
+    }
+}
+
+impl Gathered {
+    pub fn add(&mut self, thread: &Thread, tokwise: &Tokwise, options: &Options) {
+        if !thread.requests.iter().any(|request| request.counts) {
+            return;
+        }
+        let history = History::of(thread);
+        let priced = explain::price(thread, &history, tokwise.catalogue());
+        self.add_requests(thread, &priced, options);
+        self.add_parts(thread, &history, &priced);
+        if let Some(replayed) = replay::replay(thread, &history, &priced, tokwise) {
+            let untouched = dollars(replayed.untouched);
+            (self.reported, self.replayed) =
+                (either(self.reported, Some(dollars(replayed.reported))), either(self.replayed, Some(untouched)));
+            for (kind, bill) in replayed.remedies {
+                let is_bound = replayed.is_prefix_bound && matches!(kind, RemedyKind::Auto | RemedyKind::Threshold);
+                let counts = [true, bill > replayed.untouched * (1.0 + NOTICEABLE), is_bound].map(u64::from);
+                self.remedies.entry(kind).or_default().add(Change { untouched, changed: dollars(bill), counts });
+            }
+        }
+    }
+
+    fn add_requests(&mut self, thread: &Thread, priced: &[Priced], options: &Options) {
+        let (zone, mut output) = (options.zone.clone().unwrap_or(TimeZone::UTC), Sum::default());
+        let (id, project) = (thread.id.clone(), stated(&thread.project));
+        let mut conversation = Conversation {
+            id,
+            agent: thread.agent,
+            project,
+            model: None,
+            window: None,
+            started: None,
+            totals: Totals::default(),
+            points: Vec::new(),
+        };
+        let mut last_model = "";
+        for (request, priced) in thread.requests.iter().zip(priced).filter(|(request, _)| request.counts) {
+            let (totals, at) =
+                (Totals::of(request.figures, priced.cost), request.at.and_then(|at| Timestamp::from_second(at).ok()));
+            last_model = priced.model.map_or(&thread.names[usize::from(request.model)], |model| &model.name);
+            if let Some(by) = options.by {
+                let date =
+                    |format: &str| at.map(|at| zone.to_datetime(at).strftime(format).to_string()).unwrap_or_default();
+                let key = match by {
+                    By::Day => date("%F"),
+                    By::Month => date("%Y-%m"),
+                    By::Model => last_model.into(),
+                    By::Project => thread.project.clone(),
+                    By::Conversation => thread.id.clone(),
+                };
+                self.rows.entry(key).or_default().add(&totals);
+            }
+            if let Some(miss) = priced.miss {
+                self.cause(CauseKind::CacheMiss, miss.cause.name()).add(Sum {
+                    count: 1,
+                    tokens: miss.tokens,
+                    dollars: miss.cost_usd,
+                });
+            }
+            output.add(Sum {
+                count: 1,
+                tokens: totals.output_tokens,
+                dollars: priced.cost.map(|cost| cost - dollars(priced.input_cost)),
+            });
+            conversation.totals.add(&totals);
+            (conversation.started, conversation.window) =
+                (conversation.started.or(at), priced.model.and_then(tokwise::Model::max_input));
+            conversation.points.push(Point {
+                input_tokens: request.figures.input,
+                is_miss: priced.miss.is_some(),
+                is_compacted: priced.is_compacted,
+            });
+        }
+        self.cause(CauseKind::Output, "").add(output);
+        self.conversations.push(Conversation { model: stated(last_model), ..conversation });
+    }
+
+    fn cause(&mut self, kind: CauseKind, name: &str) -> &mut Sum {
+        self.causes.entry((kind, name.into())).or_default()
+    }
+
+    fn add_parts(&mut self, thread: &Thread, history: &History, priced: &[Priced]) {
+        let (burdens, mut sums) = (explain::burdens(thread, history, priced), BTreeMap::<_, Sum>::new());
+        let mut results = Vec::new();
+        for (part, burden) in history.parts.iter().zip(burdens).filter(|(_, burden)| burden.times_sent > 0) {
+            let kind = match part.kind {
+                Kind::Preamble => CauseKind::Preamble,
+                Kind::Result => CauseKind::Results,
+                _ => CauseKind::Messages,
+            };
+            let sum = Sum {
+                count: 1,
+                tokens: part.tokens * burden.times_sent,
+                dollars: burden.is_priced.then(|| dollars(burden.dollars)),
+            };
+            sums.entry((kind, part.tool)).or_default().add(sum);
+            results.extend((kind == CauseKind::Results).then_some((part, burden, sum)));
+        }
+        sums.into_iter().for_each(|((kind, tool), sum)| self.cause(kind, &thread.names[usize::from(tool)]).add(sum));
+        results.sort_by(|a, b| b.1.dollars.total_cmp(&a.1.dollars).then(b.2.tokens.cmp(&a.2.tokens)));
+        self.keep_dearest(results.iter().take(DEAREST).map(|(part, burden, sum)| DearResult {
+            conversation: thread.id.clone(),
+            tool: stated(&thread.names[usize::from(part.tool)]),
+            tokens: part.tokens,
+            times_sent: burden.times_sent,
+            cost_usd: sum.dollars,
+        }));
+    }
+
+    fn keep_dearest(&mut self, more: impl IntoIterator<Item = DearResult>) {
+        self.dearest.extend(more);
+        self.dearest.sort_by_key(|result| Reverse((result.cost_usd, result.tokens * result.times_sent)));
+        self.dearest.truncate(DEAREST);
+    }
+
+    pub fn merge(mut self, other: Self) -> Self {
+        other.rows.into_iter().for_each(|(key, totals)| self.rows.entry(key).or_default().add(&totals));
+        other.causes.into_iter().for_each(|(key, sum)| self.causes.entry(key).or_default().add(sum));
+        other.remedies.into_iter().for_each(|(kind, change)| self.remedies.entry(kind).or_default().add(change));
+        self.keep_dearest(other.dearest);
+        (self.reported, self.replayed) = (either(self.reported, other.reported), either(self.replayed, other.replayed));
+        self.conversations.extend(other.conversations);
+        self
+    }
+
+    pub fn finish(mut self, prices_of: Date) -> Audit {
+        let mut totals = Totals::default();
+        self.conversations.iter().for_each(|conversation| totals.add(&conversation.totals));
+        totals.cost_usd = totals.cost_usd.map(|cost| cost.normalize());
+        self.conversations
+            .sort_by_key(|conversation| Reverse((conversation.totals.cost_usd, conversation.totals.input_tokens)));
+        let mut servers: BTreeMap<_, Sum> = BTreeMap::new();
+        for ((kind, tool), sum) in &self.causes {
+            if let Some((server, _)) = tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")) {
+                servers.entry((*kind, server.to_owned())).or_default().add(*sum);
+            }
+        }
+        let mut remedies: Vec<Remedy> = self.remedies.into_iter().map(|(kind, change)| remedy(kind, change)).collect();
+        remedies.sort_by_key(|remedy| remedy.change_usd);
+        Audit {
+            totals,
+            skipped_lines: 0,
+            unread_files: Vec::new(),
+            prices_of,
+            rows: self.rows.into_iter().map(|(key, totals)| Row { key: stated(&key), totals }).collect(),
+            causes: dearest_first(self.causes),
+            mcp_servers: dearest_first(servers),
+            dearest_results: self.dearest,
+            remedies,
+            reported_input_usd: self.reported,
+            replayed_input_usd: self.replayed,
+            conversations: self.conversations,
+        }
+    }
+}
+
+fn dearest_first(sums: BTreeMap<(CauseKind, String), Sum>) -> Vec<Cause> {
+    let cause = |((kind, name), sum): ((CauseKind, String), Sum)| Cause {
+        kind,
+        name: stated(&name),
+        count: sum.count,
+        tokens: sum.tokens,
+        cost_usd: sum.dollars,
+    };
+    let mut causes: Vec<Cause> = sums.into_iter().map(cause).filter(|cause| cause.tokens > 0).collect();
+    causes.sort_by_key(|cause| Reverse((cause.cost_usd, cause.tokens)));
+    causes
+}
+
+fn remedy(kind: RemedyKind, Change { untouched, changed, counts }: Change) -> Remedy {
+    let command = match kind {
+        RemedyKind::Auto => "tokwise run --policy auto -- AGENT",
+        RemedyKind::Threshold => "tokwise run --policy threshold -- AGENT",
+        RemedyKind::LongCache => "tokwise run --cache-ttl 1h -- AGENT",
+        RemedyKind::ShortCache => "tokwise run --cache-ttl 5m -- AGENT",
+    };
+    let (change_usd, [conversations, dearer_conversations, prefix_bound_conversations]) = (changed - untouched, counts);
+    let change_percent = (10_000.0 * float(change_usd.checked_div(untouched))).round() / 100.0;
+    Remedy {
+        kind,
+        command,
+        change_usd,
+        change_percent,
+        conversations,
+        dearer_conversations,
+        prefix_bound_conversations,
+    }
+}

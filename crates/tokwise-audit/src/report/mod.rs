@@ -1,0 +1,193 @@
+//! What an audit finds. Dollars are list prices on each request's own day.
+
+mod gather;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use rust_decimal::Decimal;
+use serde::Serialize;
+
+pub(crate) use gather::Gathered;
+
+/// What was spent, where it went, and what would have helped.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Audit {
+    /// As the providers reported them.
+    pub totals: Totals,
+    /// The lines that were damaged.
+    pub skipped_lines: u64,
+    /// The files that could not be read, each with the cause.
+    pub unread_files: Vec<String>,
+    /// The date of the catalogue that gave the prices.
+    pub prices_of: Date,
+    /// The totals by [`Options::by`](crate::Options::by), in the order of their keys.
+    pub rows: Vec<Row>,
+    /// Where it went, dearest first. These are estimates; they do not overlap, and add up to the cost.
+    pub causes: Vec<Cause>,
+    /// The causes that are results of MCP tools, added up by their server.
+    pub mcp_servers: Vec<Cause>,
+    /// The dearest single results.
+    pub dearest_results: Vec<DearResult>,
+    /// What would have helped, best first.
+    pub remedies: Vec<Remedy>,
+    /// The input bill of the replayed requests, as reported.
+    pub reported_input_usd: Option<Decimal>,
+    /// The same by the replay with nothing changed, which shows how well it models the cache.
+    pub replayed_input_usd: Option<Decimal>,
+    /// The conversations, dearest first.
+    pub conversations: Vec<Conversation>,
+}
+
+/// Sums over requests.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Each counted once, however many files hold it.
+    pub requests: u64,
+    /// Everything that the models read.
+    pub input_tokens: u64,
+    /// The part of it that was read from a cache.
+    pub cache_read_tokens: u64,
+    /// The part that was written to one; `None` where no agent reports it.
+    pub cache_write_tokens: Option<u64>,
+    /// Everything that the models wrote.
+    pub output_tokens: u64,
+    /// The cost of the requests that have a price; `None` where none has.
+    pub cost_usd: Option<Decimal>,
+    /// The requests that have no price.
+    pub unpriced_requests: u64,
+    /// Their input and output.
+    pub unpriced_tokens: u64,
+}
+
+/// The totals of the requests that share a key.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Row {
+    /// `None` where the transcript does not tell.
+    pub key: Option<String>,
+    /// Their sums.
+    #[serde(flatten)]
+    pub totals: Totals,
+}
+
+/// One thing that tokens were spent on.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Cause {
+    /// What it is.
+    pub kind: CauseKind,
+    /// The tool or server of results, or the cause of a miss.
+    pub name: Option<String>,
+    /// How many there were.
+    pub count: u64,
+    /// Their tokens, each counted as often as it was sent.
+    pub tokens: u64,
+    /// For a miss, the cost beyond a read. `None` without prices.
+    pub cost_usd: Option<Decimal>,
+}
+
+/// What a [`Cause`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum CauseKind {
+    /// The system prompt and the tool definitions.
+    Preamble,
+    /// What the user and the model said, calls and reasoning included, as input.
+    Messages,
+    /// Tool results.
+    Results,
+    /// Input that should have come from the cache.
+    CacheMiss,
+    /// What the model wrote.
+    Output,
+}
+
+/// One tool result, with all the times that it was sent.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DearResult {
+    /// Its conversation's id.
+    pub conversation: String,
+    /// Its tool, where the transcript tells.
+    pub tool: Option<String>,
+    /// Its estimated size.
+    pub tokens: u64,
+    /// The requests that carried it.
+    pub times_sent: u64,
+    /// What that cost.
+    pub cost_usd: Option<Decimal>,
+}
+
+/// The same requests replayed with one thing changed. The agent's behaviour is held fixed.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Remedy {
+    /// What is changed.
+    pub kind: RemedyKind,
+    /// The command that turns it on.
+    pub command: &'static str,
+    /// The change of the input bill. Negative is a saving.
+    pub change_usd: Decimal,
+    /// The same, in percent of these conversations' unchanged replay.
+    pub change_percent: f64,
+    /// The conversations that it applies to.
+    pub conversations: u64,
+    /// Those that it makes dearer.
+    pub dearer_conversations: u64,
+    /// Those on a prefix-bound model, where pruning saves nothing.
+    pub prefix_bound_conversations: u64,
+}
+
+/// What a [`Remedy`] changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum RemedyKind {
+    /// The pruning policy that weighs the cache.
+    Auto,
+    /// The threshold policy, with its memory.
+    Threshold,
+    /// A cache lifetime of an hour, for conversations that had five minutes.
+    LongCache,
+    /// Five minutes, for those that had an hour.
+    ShortCache,
+}
+
+/// One history and its requests. A sub-agent has its own.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Conversation {
+    /// The agent's own id for it.
+    pub id: String,
+    /// `claude-code`, `codex`, `gemini-cli` or `pi`.
+    pub agent: &'static str,
+    /// The folder that the agent worked in.
+    pub project: Option<String>,
+    /// The model of its last request.
+    pub model: Option<String>,
+    /// That model's limit on input.
+    pub window: Option<u64>,
+    /// The time of its first request.
+    pub started: Option<Timestamp>,
+    /// Its sums.
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// Its requests in order.
+    #[serde(skip)]
+    pub points: Vec<Point>,
+}
+
+/// One request of a conversation.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Point {
+    /// How full the window was.
+    pub input_tokens: u32,
+    /// It should have hit the cache and did not.
+    pub is_miss: bool,
+    /// The history was compacted or rewound before it.
+    pub is_compacted: bool,
+}
