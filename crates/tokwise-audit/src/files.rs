@@ -13,7 +13,6 @@ use crate::thread::Thread;
 
 /// A longer line, or document, is skipped.
 const LONGEST_RECORD: u64 = 256 << 20;
-const MOST_RECORDS_A_LINE: usize = 16;
 /// A file whose first lines are all of no known agent is no transcript.
 const MOST_UNKNOWN_LINES: u64 = 5_000;
 
@@ -114,6 +113,7 @@ impl Transcripts {
         for (file, read) in self.files.iter().zip(read) {
             let cause = match read {
                 Ok(Some((threads, skipped_lines))) => {
+                    contents.skipped_lines += threads.iter().map(|thread| thread.unreadable_usages).sum::<u64>();
                     contents.threads.extend(threads);
                     contents.skipped_lines += skipped_lines;
                     continue;
@@ -150,23 +150,16 @@ fn read(path: &Path) -> io::Result<Option<(Vec<Thread>, u64)>> {
             reader.skip_until(b'\n')?;
         }
         lines += u64::from(content(&line) > 0);
-        // A few records can share a line.
-        let mut rest = &line[..];
-        for records in (0..).take_while(|_| content(&line) > 0) {
-            let (document, after) = match Document::parse_first(rest) {
-                Ok(parsed) if records < MOST_RECORDS_A_LINE => parsed,
-                Err(error) if is_document => return Err(io::Error::other(error)),
-                _ => {
-                    skipped += 1;
-                    break;
+        // Records can share a line.
+        for parsed in Document::parse_each(&line).filter(|_| content(&line) > 0) {
+            match parsed {
+                Ok(document) => {
+                    format = format.or_else(|| formats::recognize(document.root(), path));
+                    format.iter_mut().for_each(|format| format.record(document.root()));
                 }
-            };
-            format = format.or_else(|| formats::recognize(document.root(), path));
-            format.iter_mut().for_each(|format| format.record(document.root()));
-            if after.is_empty() {
-                break;
+                Err(error) if is_document => return Err(io::Error::other(error)),
+                Err(_) => skipped += 1,
             }
-            rest = after;
         }
         line.clear();
     }

@@ -18,6 +18,7 @@ pub(crate) struct Thread {
     pub requests: Vec<Request>,
     /// The names of models and tools.
     pub names: Vec<String>,
+    pub unreadable_usages: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -64,9 +65,14 @@ pub(crate) struct Figures {
 }
 
 impl Figures {
-    /// The sum of these members. No request comes near 2^32 tokens.
-    pub fn sum(usage: Json, keys: &[&str]) -> u32 {
-        keys.iter().filter_map(|key| usage.get(key).count()).sum::<u64>().try_into().unwrap_or(u32::MAX)
+    /// For each list of keys, the sum of those members. `None` if one is there and is no count.
+    pub fn sums<const N: usize>(usage: Json, lists: [&[&str]; N]) -> Option<[u32; N]> {
+        let count = |key: &&str| usage.get(key).some().map_or(Some(0), Json::count);
+        let mut sums = [0; N];
+        for (sum, keys) in sums.iter_mut().zip(lists) {
+            *sum = keys.iter().map(count).sum::<Option<u64>>()?.try_into().ok()?;
+        }
+        Some(sums)
     }
 
     pub fn usage(self) -> Usage {
@@ -151,7 +157,11 @@ impl Builder {
     }
 
     /// Notes a request, or updates it where it is written again with as much output or more.
-    pub fn request(&mut self, key: u64, at: Option<i64>, model: &str, figures: Figures, sent: Sent) {
+    pub fn request(&mut self, key: u64, at: Option<i64>, model: &str, figures: Option<Figures>, sent: Sent) {
+        let Some(figures) = figures else {
+            self.thread.unreadable_usages += 1;
+            return;
+        };
         if figures.input == 0 && figures.output == 0 {
             return;
         }
@@ -174,7 +184,7 @@ impl Builder {
     pub fn finish(mut self) -> Option<Thread> {
         self.thread.blocks.shrink_to_fit();
         self.thread.requests.shrink_to_fit();
-        Some(self.thread).filter(|thread| !thread.requests.is_empty())
+        Some(self.thread).filter(|thread| !thread.requests.is_empty() || thread.unreadable_usages > 0)
     }
 }
 

@@ -4,6 +4,9 @@ mod books;
 mod commands;
 mod files;
 mod output;
+// These two are shared with the Python package, and are no public API.
+#[doc(hidden)]
+pub mod results;
 #[doc(hidden)]
 pub mod setup;
 mod spreadsheet;

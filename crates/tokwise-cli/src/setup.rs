@@ -79,11 +79,14 @@ pub fn name_or_path(text: &str) -> Result<String, String> {
     }
 }
 
-fn load_tokenizer(name: &str, folder: &Path) -> tokwise::Result<Arc<dyn Tokenizer>> {
+pub fn load_tokenizer(name: &str, folder: &Path) -> tokwise::Result<Arc<dyn Tokenizer>> {
     if let Ok(encoding) = name.parse::<Encoding>() {
         return Ok(Arc::new(encoding));
     }
     let mut path = folder.join(name);
+    if !path.exists() {
+        name_or_path(name).map_err(|unknown| tokwise::Error::tokenizer(name, unknown))?;
+    }
     if path.is_dir() {
         path.push("tokenizer.json");
     }

@@ -119,7 +119,8 @@ impl Entry {
             usage.reasoning_tokens,
         ];
         let saved = [
-            money(outcome.cost_usd),
+            // Of an answer that was cut short, the input is booked.
+            money(outcome.cost_usd.or(outcome.input_cost_usd.filter(|_| usage.output_tokens.is_none()))),
             tokens(Some(outcome.cleared_results)),
             tokens(Some(outcome.saved_tokens)),
             money(outcome.saved_usd),
@@ -133,8 +134,14 @@ impl Entry {
     }
 
     /// A request that may have been billed, though no usage was reported. Its figures are unknown, not 0.
-    pub fn unreported_request(api: Api, model: &str, conversation: &str) -> Self {
-        Self::new(Table::Requests, ["", api.name(), model, conversation].map(name))
+    /// `loss` is what an edit to it is expected to have cost, as a negative amount.
+    pub fn unreported_request(api: Api, model: &str, conversation: &str, loss: Option<Decimal>) -> Self {
+        let unknown = REQUEST_COLUMNS
+            .iter()
+            .skip_while(|column| **column != "miss_cause")
+            .take_while(|column| **column != "saved");
+        let names = ["", api.name(), model, conversation].map(name);
+        Self::new(Table::Requests, names.into_iter().chain(unknown.map(|_| Value::Null)).chain([money(loss)]))
     }
 
     fn new(table: Table, fields: impl IntoIterator<Item = Value>) -> Self {

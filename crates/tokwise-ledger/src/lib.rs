@@ -15,6 +15,7 @@
 
 mod entry;
 mod postgres;
+mod rest;
 mod savings;
 mod spool;
 mod sqlite;

@@ -14,7 +14,7 @@ use crate::entry::{Table, check_key};
 pub(crate) const QUARTER_HOUR: i64 = 15 * 60 * 1000;
 
 /// What is summed for each request, in SQL that both databases read. Null adds nothing.
-pub(crate) const REQUEST_TERMS: [&str; 14] = [
+pub(crate) const REQUEST_TERMS: [&str; 15] = [
     "1",
     "input_tokens",
     "cache_read_tokens",
@@ -24,6 +24,7 @@ pub(crate) const REQUEST_TERMS: [&str; 14] = [
     "saved_tokens",
     "saved",
     "CASE WHEN input_tokens IS NULL THEN 1 END",
+    "CASE WHEN output_tokens IS NULL THEN 1 END",
     "CASE WHEN cost IS NULL THEN 1 END",
     "CASE WHEN saved IS NULL THEN 1 END",
     "CASE WHEN miss_tokens IS NOT NULL THEN 1 END",
@@ -165,18 +166,20 @@ pub struct Row<T> {
 pub struct Measured {
     /// All of them.
     pub requests: i128,
-    /// Those with no reported usage, which are in no other sum.
+    /// Those with no reported usage, of which only an expected loss is in the sums.
     pub unreported_requests: i128,
+    /// Those whose answer was cut short. Only their input is in the sums.
+    pub cut_short_requests: i128,
     /// Those that are not in `cost_usd`, the unreported ones included.
     pub unpriced_requests: i128,
-    /// Everything that the models read.
-    pub input_tokens: i128,
+    /// Everything that the models read; `None` where no request reported it.
+    pub input_tokens: Option<i128>,
     /// The part of it that was read from a cache.
     pub cache_read_tokens: i128,
     /// The part that was written to one.
     pub cache_write_tokens: i128,
-    /// Everything that the models wrote.
-    pub output_tokens: i128,
+    /// Everything that the models wrote; `None` where no request reported it.
+    pub output_tokens: Option<i128>,
     /// `None` where no request has a price.
     pub cost_usd: Option<Decimal>,
     /// The input saved against the same conversations untouched. Negative for a loss.
@@ -228,6 +231,7 @@ fn measured(sums: RequestSums) -> Measured {
         net_tokens,
         saved,
         unreported,
+        without_output,
         unpriced,
         unsaved,
         misses,
@@ -241,10 +245,11 @@ fn measured(sums: RequestSums) -> Measured {
         requests,
         unreported_requests: unreported,
         unpriced_requests: unpriced,
-        input_tokens: input,
+        cut_short_requests: without_output - unreported,
+        input_tokens: Some(input).filter(|_| requests == 0 || unreported < requests),
         cache_read_tokens: read,
         cache_write_tokens: written,
-        output_tokens: output,
+        output_tokens: Some(output).filter(|_| requests == 0 || without_output < requests),
         cost_usd: dollars(cost, unpriced < requests),
         net_tokens,
         // Untouched requests save a known nothing, which must not pass for the worth of unpriced clearings.

@@ -28,7 +28,9 @@ impl Supervised {
             let die_with_parent = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
             std::os::unix::process::CommandExt::pre_exec(command, die_with_parent);
         }
-        let mut signals = SignalsInfo::<WithOrigin>::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+        let passed =
+            [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2].into_iter().filter(|&signal| !is_ignored(signal));
+        let mut signals = SignalsInfo::<WithOrigin>::new(passed)?;
         let (child, handle) = (command.spawn()?, signals.handle());
         let pid = Pid::from_child(&child);
         std::thread::spawn(move || {
@@ -59,6 +61,17 @@ impl Supervised {
         #[cfg(unix)]
         self.signals.close();
         status
+    }
+}
+
+/// Whether this process was started with the signal ignored, as by `nohup`. A child then inherits that.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+pub(crate) fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and without a new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
     }
 }
 

@@ -193,9 +193,10 @@ impl Meter {
             (Some(usage), Some(pending)) => pending.settle(usage, catalogue),
             (Some(usage), None) => Outcome::untouched(usage, catalogue, Timestamp::now()),
             (None, pending) => {
-                let (model, conversation) =
-                    pending.map(|pending| (pending.model().to_owned(), pending.conversation())).unwrap_or_default();
-                book(Entry::unreported_request(api, &model, &conversation));
+                let known = pending
+                    .map(|pending| (pending.model().to_owned(), pending.conversation(), pending.expected_loss()));
+                let (model, conversation, loss) = known.unwrap_or_default();
+                book(Entry::unreported_request(api, &model, &conversation, loss));
                 self.tell(&Event::Unreported(api, &model));
                 return None;
             }

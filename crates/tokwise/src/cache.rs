@@ -9,6 +9,7 @@ use std::fmt;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
+use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize};
 
 use crate::{Model, Rates, Usage};
@@ -157,8 +158,7 @@ impl Entries {
 }
 
 /// Why a request did not find what the previous one had cached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Cause {
     /// Caches are per model.
@@ -195,6 +195,16 @@ impl Cause {
     }
 }
 
+/// As `cause`, its name, and `message`, the index of a message that changed.
+impl Serialize for Cause {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Cause", 2)?;
+        fields.serialize_field("cause", self.name())?;
+        fields.serialize_field("message", &if let Self::MessageChanged(index) = self { Some(index) } else { None })?;
+        fields.end()
+    }
+}
+
 impl fmt::Display for Cause {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
@@ -215,6 +225,7 @@ impl fmt::Display for Cause {
 #[non_exhaustive]
 pub struct Miss {
     /// Why.
+    #[serde(flatten)]
     pub cause: Cause,
     /// How many tokens.
     pub tokens: u64,

@@ -154,6 +154,8 @@ pub(crate) enum Role {
 pub(crate) struct Message<'a> {
     pub role: Role,
     pub parts: Vec<Content<'a>>,
+    /// Chat Completions: its JSON, since a chat template may read any field.
+    pub raw: &'a str,
     /// OpenAI: the speaker's name.
     pub name: Option<Text<'a>>,
     /// OpenAI: a remark between calls, not the final answer.
@@ -165,7 +167,7 @@ pub(crate) struct Message<'a> {
 impl<'a> Message<'a> {
     pub fn new(role: Role, mut parts: Vec<Content<'a>>) -> Self {
         parts.shrink_to_fit();
-        Self { role, parts, name: None, is_commentary: false, states_role: true }
+        Self { role, parts, raw: "", name: None, is_commentary: false, states_role: true }
     }
 
     /// Whether the user says something here, rather than only returning results.
@@ -226,8 +228,15 @@ pub(crate) struct ToolResult<'a> {
     pub payload: Option<Range<usize>>,
     /// Gemini: where the media beside the payload lie.
     pub media: Option<Range<usize>>,
-    /// A cache mark inside the payload, which must outlive it.
-    pub inner_mark: Option<&'a str>,
+    pub inner_mark: Option<InnerMark<'a>>,
+}
+
+/// A cache mark inside a result's payload, which must outlive the payload on a block of text.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct InnerMark<'a> {
+    pub text_type: &'static str,
+    pub key: &'static str,
+    pub value: &'a str,
 }
 
 /// Reasoning that the vendor counts, though the body holds it only in cipher or in summary.
@@ -289,6 +298,8 @@ pub(crate) struct Settings<'a> {
     /// JSON: Anthropic's `thinking`, or OpenAI's `reasoning`.
     pub reasoning: &'a str,
     pub has_task_budget: bool,
+    /// JSON: more variables for an open model's chat template.
+    pub template_arguments: &'a str,
     /// JSON: a reference to history that the server holds.
     pub server_state: &'a str,
 }

@@ -76,9 +76,12 @@ impl OpenModel {
             }
         }
         // These two tags only mark text for training.
-        let source = ["{% generation %}", "{% endgeneration %}"]
-            .iter()
-            .fold(source.into_owned(), |source, tag| source.replace(tag, ""));
+        let trimmed = [("", ""), ("-", ""), ("", "-"), ("-", "-")];
+        let tags =
+            trimmed.iter().flat_map(|&(left, right)| ["generation", "endgeneration"].map(|tag| (left, tag, right)));
+        let source = tags.fold(source.into_owned(), |source, (left, tag, right)| {
+            source.replace(&format!("{{%{left} {tag} {right}%}}"), &format!("{{#{left} {right}#}}"))
+        });
         environment
             .add_template_owned("chat", source)
             .map_err(|error| failed(format!("the chat template: {error}")))?;
@@ -97,7 +100,7 @@ impl OpenModel {
             })
         });
         let tools = Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty());
-        Ok(environment.get_template("chat")?.render(context! { messages, tools, add_generation_prompt => true })?)
+        Ok(environment.get_template("chat")?.render(context! { messages, tools, add_generation_prompt => true, ..object(conversation.settings.template_arguments) })?)
     }
 }
 
@@ -156,7 +159,17 @@ fn chat_messages(message: &Message) -> Vec<Value> {
         true => texts(&message.parts).next().map(|_| context! { role, content }),
         false => Some(context! { role, content, tool_calls }),
     };
-    results.chain(own).collect()
+    results.chain(own).map(|built| minijinja::value::merge_maps([object(message.raw), built])).collect()
+}
+
+fn object(raw: &str) -> Value {
+    reread(raw, |json| {
+        if json.kind() == Kind::Object {
+            value(json)
+        } else {
+            context! {}
+        }
+    })
 }
 
 fn value(json: Json) -> Value {

@@ -97,17 +97,11 @@ impl ClaudeCode {
     }
 }
 
-fn figures(usage: Json) -> Figures {
-    let [uncached, read, written, output] =
-        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"]
-            .map(|key| Figures::sum(usage, &[key]));
-    Figures {
-        input: uncached.saturating_add(read).saturating_add(written),
-        read,
-        written: Some(written),
-        written_long: Figures::sum(usage.get("cache_creation"), &["ephemeral_1h_input_tokens"]),
-        output,
-        is_fast: usage.get("speed").is("fast"),
-        is_in_us: usage.get("inference_geo").is("us"),
-    }
+fn figures(usage: Json) -> Option<Figures> {
+    let (read, written) = ("cache_read_input_tokens", "cache_creation_input_tokens");
+    let [input, read, written, output] =
+        Figures::sums(usage, [&["input_tokens", read, written], &[read], &[written], &["output_tokens"]])?;
+    let [written_long] = Figures::sums(usage.get("cache_creation"), [&["ephemeral_1h_input_tokens"]])?;
+    let (is_fast, is_in_us) = (usage.get("speed").is("fast"), usage.get("inference_geo").is("us"));
+    Some(Figures { input, read, written: Some(written), written_long, output, is_fast, is_in_us })
 }

@@ -74,12 +74,12 @@ impl Codex {
             return;
         };
         let (usage, sent) = (info.get("last_token_usage"), self.before_answer.take().unwrap_or(self.builder.sent()));
-        let [input, read, output] =
-            ["input_tokens", "cached_input_tokens", "output_tokens"].map(|key| Figures::sum(usage, &[key]));
+        let sums = Figures::sums(usage, [&["input_tokens"], &["cached_input_tokens"], &["output_tokens"]]);
+        let figures = sums.map(|[input, read, output]| Figures { input, read, output, ..Figures::default() });
         self.total = total;
         if !self.is_inherited {
             let key = chain(Text::Plain(&self.builder.thread.id).fingerprint(), total);
-            self.builder.request(key, at, &self.model, Figures { input, read, output, ..Figures::default() }, sent);
+            self.builder.request(key, at, &self.model, figures, sent);
         }
     }
 

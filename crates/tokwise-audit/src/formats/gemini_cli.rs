@@ -57,13 +57,8 @@ impl GeminiCli {
             }
             (sent, 0)
         });
-        let sum = |keys: &[&str]| Figures::sum(message.get("tokens"), keys);
-        let figures = Figures {
-            input: sum(&["input", "tool"]),
-            read: sum(&["cached"]),
-            output: sum(&["output", "thoughts"]),
-            ..Figures::default()
-        };
+        let sums = Figures::sums(message.get("tokens"), [&["input", "tool"], &["cached"], &["output", "thoughts"]]);
+        let figures = sums.map(|[input, read, output]| Figures { input, read, output, ..Figures::default() });
         builder.request(key, at, &message.get("model").word(), figures, *sent);
 
         let answered = message.get("toolCalls").items().filter(|call| call.get("result").exists()).skip(*calls_read);

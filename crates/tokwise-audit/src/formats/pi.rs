@@ -27,18 +27,17 @@ impl Format for Pi {
                 builder.user(size(record.get("summary")), at);
             }
             ("message", "assistant") => {
-                let sum = |keys: &[&str]| Figures::sum(message.get("usage"), keys);
-                let (input, read, written, output) = (
-                    sum(&["input", "cacheRead", "cacheWrite"]),
-                    sum(&["cacheRead"]),
-                    sum(&["cacheWrite"]),
-                    sum(&["output"]),
-                );
-                let key = [input, read, written, output]
-                    .map(u64::from)
-                    .into_iter()
-                    .fold(record.get("timestamp").fingerprint(), chain);
-                let figures = Figures { input, read, written: Some(written), output, ..Figures::default() };
+                let keys: [&[&str]; 4] =
+                    [&["input", "cacheRead", "cacheWrite"], &["cacheRead"], &["cacheWrite"], &["output"]];
+                let sums = Figures::sums(message.get("usage"), keys);
+                let key = sums.into_iter().flatten().map(u64::from).fold(record.get("timestamp").fingerprint(), chain);
+                let figures = sums.map(|[input, read, written, output]| Figures {
+                    input,
+                    read,
+                    written: Some(written),
+                    output,
+                    ..Figures::default()
+                });
                 builder.request(key, at, &message.get("model").word(), figures, builder.sent());
                 for block in message.get("content").items() {
                     match block.get("type").is("toolCall") {

@@ -6,7 +6,7 @@ use tokwise_audit::{By, Options, Transcripts};
 
 use super::audit_view;
 use crate::books::Period;
-use crate::setup::Counting;
+use crate::setup::CatalogueFile;
 use crate::{DONE, Status, output, spreadsheet};
 
 const CSV_COLUMNS: [&str; 9] = [
@@ -45,17 +45,22 @@ pub struct Audit {
     #[arg(long, conflicts_with = "json")]
     csv: bool,
     #[command(flatten)]
-    counting: Counting,
+    catalogue: CatalogueFile,
 }
 
-pub fn read(paths: &[PathBuf], by: Option<By>, period: &Period, counting: &Counting) -> Result<tokwise_audit::Audit> {
+pub fn read(
+    paths: &[PathBuf],
+    by: Option<By>,
+    period: &Period,
+    catalogue: &CatalogueFile,
+) -> Result<tokwise_audit::Audit> {
     let transcripts =
         if paths.is_empty() { Transcripts::find(&tokwise_audit::usual_folders()) } else { Transcripts::find(paths) }?;
     let mut options = Options::default();
     (options.since, options.until) = period.bounds()?;
     (options.by, options.zone) = (by, Some(period.zone()));
     let progress = output::progress(transcripts.bytes().max(1));
-    let audit = transcripts.audit(&counting.load()?, &options, |bytes| progress.inc(bytes))?;
+    let audit = transcripts.audit(&catalogue.load()?, &options, |bytes| progress.inc(bytes))?;
     progress.finish_and_clear();
     audit.unread_files.iter().for_each(output::warn);
     Ok(audit)
@@ -63,7 +68,7 @@ pub fn read(paths: &[PathBuf], by: Option<By>, period: &Period, counting: &Count
 
 impl Audit {
     pub fn run(self) -> Result<Status> {
-        let audit = read(&self.paths, self.by.or(self.csv.then_some(By::Day)), &self.period, &self.counting)?;
+        let audit = read(&self.paths, self.by.or(self.csv.then_some(By::Day)), &self.period, &self.catalogue)?;
         if self.json {
             output::print_json(&audit)?;
         } else if self.csv {

@@ -22,7 +22,7 @@ const SNIFFED: u64 = 8000;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise count src --model claude-opus-5-5\n  git diff | tokwise count")]
 pub struct Count {
-    /// Files, folders (less what their ignore files name), or - for stdin
+    /// Files, folders (less hidden files and what ignore files name), or - for stdin
     #[arg(value_name = "FILE", default_value = "-")]
     paths: Vec<PathBuf>,
     /// Count with this model's tokenizer [default: o200k_base]

@@ -2,13 +2,12 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rust_decimal::Decimal;
-use serde::Serialize;
 use serde_json::json;
 use tokwise::{Api, BatchLine, Image, Report, Request, Tokwise, Usage};
 
 use super::gauge_view;
-use crate::setup::{Counting, today};
+use crate::results::Priced;
+use crate::setup::Counting;
 use crate::{DONE, OVER_LIMIT, Status, UNUSABLE_INPUT, files, output};
 
 /// Show what a request costs, how sure that is, and what could not be counted
@@ -67,18 +66,6 @@ impl Reading {
         }
         request
     }
-}
-
-#[derive(Serialize)]
-pub struct Priced {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<Option<String>>,
-    known: bool,
-    #[serde(flatten)]
-    pub gauge: tokwise::Gauge,
-    /// At the list price, with nothing read from the cache.
-    pub input_cost_usd: Option<Decimal>,
-    label: String,
 }
 
 /// What is the same for every request of a call.
@@ -152,10 +139,7 @@ impl Gauge {
             history = history.with_image_limit(limit);
         }
         let gauge = history.with_draft(self.draft.as_deref().unwrap_or_default(), &shared.images)?;
-        let mut usage = Usage::new(gauge.tokens, 0);
-        usage.services.extend(is_batched.then(|| "batch".into()));
-        let input_cost_usd = usage.input_cost(&shared.tokwise.catalogue().resolve(request.model(), gauge.api), today());
-        Ok(Priced { id: None, known: true, label: gauge.label(), gauge, input_cost_usd })
+        Ok(Priced::new(gauge, &shared.tokwise, is_batched.then_some("batch")))
     }
 
     fn verdict(&self, gauge: &tokwise::Gauge) -> Result<Status> {
@@ -182,11 +166,12 @@ impl Gauge {
                     other => anyhow!("{place}: {other}"),
                 });
             let verdict = match priced {
-                Ok(priced) => {
+                Ok(mut priced) => {
                     let verdict = self.verdict(&priced.gauge).context(place);
                     total.add(&priced);
                     if self.json {
-                        output::print_json(&Priced { id: Some(id), ..priced })?;
+                        priced.id = Some(id);
+                        output::print_json(&priced)?;
                     } else {
                         rows.push(gauge_view::row(id, &priced));
                     }

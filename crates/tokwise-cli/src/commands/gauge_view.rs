@@ -5,8 +5,8 @@ use rust_decimal::Decimal;
 use tokwise::prune::Options;
 use tokwise::{Gauge, Request, Share, ShareKind, Stale, Tokwise, grouped};
 
-use super::gauge::Priced;
 use crate::output::{BOLD, DIM, RED, YELLOW, bar, counted, dollars, plain, styled, table};
+use crate::results::Priced;
 
 const LARGEST_SHARES: usize = 8;
 

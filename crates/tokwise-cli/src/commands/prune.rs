@@ -3,12 +3,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use serde::Serialize;
 use tokwise::cache::Lifetime;
-use tokwise::prune::{Cleared, Options, PROVIDER_CLEARING_BETA, State};
+use tokwise::prune::{Options, State};
 use tokwise::{Api, grouped};
 
 use super::gauge::Reading;
+use crate::results::PruneReport;
 use crate::setup::Counting;
 use crate::{DONE, Status, files, output};
 
@@ -112,20 +112,6 @@ impl Tuning {
     }
 }
 
-#[derive(Serialize)]
-struct Report {
-    cleared: Vec<Cleared>,
-    reclaimed_tokens: u64,
-    tokens_before: u64,
-    tokens_after: u64,
-    is_estimate: bool,
-    uncounted: Vec<String>,
-    reason: String,
-    notes: Vec<String>,
-    /// The header that the caller must send with the body.
-    required_header: Option<String>,
-}
-
 impl Prune {
     pub fn run(self) -> Result<Status> {
         let (body, tokwise) = (files::read(&self.request)?, self.counting.load()?);
@@ -148,22 +134,7 @@ impl Prune {
                 "--provider-clearing and --cache-ttl apply only to Anthropic's requests, and the first not beside `compaction`",
             );
         }
-        let before = tokwise.gauge(&request)?;
-        let tokens_after = match pruned.plan.indices() {
-            [] => before.tokens,
-            _ => tokwise.gauge(&*self.reading.parse(&pruned.body)?)?.tokens,
-        };
-        let report = Report {
-            cleared: pruned.plan.cleared()?,
-            reclaimed_tokens: pruned.plan.reclaimed_tokens()?,
-            tokens_before: before.tokens,
-            tokens_after,
-            is_estimate: before.is_estimate,
-            uncounted: before.uncounted,
-            reason: pruned.plan.reason().to_string(),
-            notes: pruned.plan.notes().to_vec(),
-            required_header: pruned.needs_beta_header.then(|| format!("anthropic-beta: {PROVIDER_CLEARING_BETA}")),
-        };
+        let report = PruneReport::new(&tokwise, &request, &pruned)?;
 
         // The state goes first: an edit that is sent but not remembered would be undone next time.
         if let Some((path, state)) = self.state.as_ref().zip(state).filter(|_| !self.dry_run) {
@@ -190,7 +161,7 @@ fn read_state(path: &std::path::Path) -> Result<State> {
     }
 }
 
-impl Report {
+impl PruneReport {
     fn summary(&self) -> String {
         let mark = if self.is_estimate { "~" } else { "" };
         let again = self.cleared.iter().filter(|cleared| !cleared.is_new).count();

@@ -7,7 +7,7 @@ use tokwise_ledger::Query;
 
 use super::report_page::Page;
 use crate::books::{LedgerName, Period};
-use crate::setup::Counting;
+use crate::setup::CatalogueFile;
 use crate::{DONE, Status, files, output};
 
 /// Write one self-contained HTML page from transcripts, the ledger or both
@@ -28,7 +28,7 @@ pub struct Report {
     #[command(flatten)]
     ledger: LedgerName,
     #[command(flatten)]
-    counting: Counting,
+    catalogue: CatalogueFile,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -39,8 +39,18 @@ enum Source {
 
 impl Report {
     pub fn run(self) -> Result<Status> {
+        let is_page = |path: &PathBuf| {
+            path.extension()
+                .is_some_and(|ending| ["html", "htm"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+        };
+        let holds_something = self.output.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+        ensure!(
+            !holds_something || is_page(&self.output),
+            "{}: it exists and is no .html file, so it is not replaced",
+            files::name(&self.output)
+        );
         let audit = (self.only != Some(Source::Ledger))
-            .then(|| super::audit::read(&self.paths, Some(By::Day), &self.period, &self.counting));
+            .then(|| super::audit::read(&self.paths, Some(By::Day), &self.period, &self.catalogue));
         let audit = audit.transpose()?.filter(|audit| audit.totals.requests > 0);
         let mut books = None;
         if self.only != Some(Source::Transcripts) {

@@ -7,7 +7,7 @@ use crate::books::{LedgerName, Period};
 use crate::output::{self, BOLD, DIM, GREEN, RED, counted, dollars, styled, table};
 use crate::{DONE, Status, spreadsheet};
 
-const CSV_COLUMNS: &str = "basis key requests unreported_requests unpriced_requests input_tokens cache_read_tokens cache_write_tokens \
+const CSV_COLUMNS: &str = "basis key requests unreported_requests cut_short_requests unpriced_requests input_tokens cache_read_tokens cache_write_tokens \
     output_tokens cost_usd cache_misses cache_miss_usd calls before_tokens after_tokens net_tokens net_usd credited_tokens debt_tokens";
 
 /// Show what was really saved, losses included
@@ -98,16 +98,16 @@ fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
     let row = |(key, sums): (String, &Measured)| {
         let is_known = sums.unreported_requests < sums.requests;
         let known = |text: String| if is_known { text } else { output::UNKNOWN.into() };
-        let cached = format!("{}%", 100 * sums.cache_read_tokens / sums.input_tokens.max(1));
+        let cached = format!("{}%", 100 * sums.cache_read_tokens / sums.input_tokens.unwrap_or(0).max(1));
         let misses = if sums.cache_misses == 0 {
             "0".into()
         } else {
             format!("{} ({})", grouped(sums.cache_misses), dollars(sums.cache_miss_usd))
         };
         let usage = [
-            grouped(sums.input_tokens),
+            output::number(sums.input_tokens),
             cached,
-            grouped(sums.output_tokens),
+            output::number(sums.output_tokens),
             dollars(sums.cost_usd),
             misses,
             signed(sums.net_tokens),
@@ -133,6 +133,12 @@ fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
         lines.push(styled(
             output::YELLOW,
             format!("The dollars leave out {unpriced} of unknown cost; {unreported} of them reported no usage at all."),
+        ));
+    }
+    if total.cut_short_requests > 0 {
+        lines.push(styled(
+            output::YELLOW,
+            format!("Of {} cut short, only the input is known.", counted(total.cut_short_requests, "request")),
         ));
     }
     lines.join("\n")

@@ -3,8 +3,7 @@
 mod connect;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use deadpool_postgres::{Client, Pool};
 use tokio::runtime::Runtime;
@@ -12,6 +11,7 @@ use tokio::time::timeout;
 use tokwise::watch;
 
 use crate::entry::Table;
+use crate::rest::Rest;
 use crate::savings::{CallSums, REQUEST_TERMS, RequestSums};
 use crate::{Backend, Entry, Failure, Query, newer_release};
 
@@ -20,9 +20,8 @@ const MIGRATIONS: &[&str] = &[include_str!("1.sql")];
 const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"tokwise\0");
 const MOST_RECORDS: i64 = 200_000;
 
-/// A request waits this long for the shared memory, and then goes without it for [`REST`].
+/// A request waits this long for the shared memory, and then goes without it.
 const MEMORY_PATIENCE: Duration = Duration::from_secs(1);
-const REST: Duration = Duration::from_secs(1);
 const BOOKS_PATIENCE: Duration = Duration::from_secs(10);
 const SUM_PATIENCE: Duration = Duration::from_secs(3600);
 
@@ -31,7 +30,7 @@ pub(crate) struct Postgres {
     pool: Pool,
     runtime: Option<Runtime>,
     is_migrated: AtomicBool,
-    resting_until: Mutex<Option<Instant>>,
+    rest: Rest,
     records_written: AtomicU64,
 }
 
@@ -46,14 +45,7 @@ impl Postgres {
     pub fn new(url: &str) -> Result<Self, Failure> {
         let (pool, name) = connect::pool(url)?;
         let runtime = Some(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?);
-        Ok(Self {
-            name,
-            pool,
-            runtime,
-            is_migrated: false.into(),
-            resting_until: None.into(),
-            records_written: 0.into(),
-        })
+        Ok(Self { name, pool, runtime, is_migrated: false.into(), rest: Rest::default(), records_written: 0.into() })
     }
 
     pub fn name(&self) -> &str {
@@ -90,11 +82,7 @@ impl Postgres {
     }
 
     fn with_memory<T>(&self, work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure>) -> Result<T, Failure> {
-        let resting_until = || self.resting_until.lock().unwrap_or_else(PoisonError::into_inner);
-        if resting_until().is_some_and(|until| Instant::now() < until) {
-            return Err("the database is away".into());
-        }
-        self.run(MEMORY_PATIENCE, work).inspect_err(|_| *resting_until() = Some(Instant::now() + REST))
+        self.rest.attempt(|| self.run(MEMORY_PATIENCE, work))
     }
 
     /// Runs `SELECT key, sum(term)… FROM source GROUP BY key`, within the query's times.

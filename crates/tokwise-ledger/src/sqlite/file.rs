@@ -8,7 +8,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::{Failure, newer_release};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) struct Schema {
     /// Tells our files from other programs'.
@@ -67,6 +67,14 @@ impl Schema {
             _ => Err("it is another program's database".into()),
         }
     }
+}
+
+/// Changes when another file takes the path. Elsewhere than on Unix, an open file cannot be replaced.
+pub(super) fn identity(path: &Path) -> std::io::Result<u64> {
+    #[cfg(unix)]
+    return path.metadata().map(|file| std::os::unix::fs::MetadataExt::ino(&file));
+    #[cfg(not(unix))]
+    path.metadata().map(|_| 0)
 }
 
 fn connect(path: &Path) -> Result<Connection, Failure> {

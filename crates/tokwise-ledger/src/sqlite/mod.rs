@@ -13,6 +13,7 @@ use tokwise::savings::Balance;
 use tokwise::watch;
 
 use crate::entry::{Table, Value};
+use crate::rest::Rest;
 use crate::savings::{CallSums, REQUEST_TERMS, RequestSums};
 use crate::{Backend, Entry, Failure, Query};
 use file::Schema;
@@ -24,33 +25,44 @@ const PAGE: i64 = 5_000;
 
 pub(crate) struct Sqlite {
     path: PathBuf,
-    books: Mutex<Option<Connection>>,
+    books: Mutex<Option<Open>>,
     /// A request waits on this one, so it has a short patience of its own.
-    memory: Mutex<Option<Connection>>,
+    memory: Mutex<Option<Open>>,
+    rest: Rest,
 }
+
+/// A connection, and the identity of the file that it has open.
+struct Open(Connection, u64);
 
 impl Sqlite {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, books: None.into(), memory: None.into() }
+        Self { path, books: None.into(), memory: None.into(), rest: Rest::default() }
     }
 
-    fn writing<T>(
+    fn on<T>(
         &self,
-        slot: &Mutex<Option<Connection>>,
+        slot: &mut Option<Open>,
+        patience: Duration,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Failure> {
-        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut connection = slot.take().map_or_else(|| SCHEMA.open_to_write(&self.path), Ok)?;
-        // After a failure the file is opened anew, in case it has been repaired.
-        let result = work(&mut connection)?;
-        *slot = Some(connection);
+        // The file is opened anew after a failure, and where it has been deleted or replaced.
+        let mut open = match slot.take().filter(|open| file::identity(&self.path).is_ok_and(|now| now == open.1)) {
+            Some(open) => open,
+            None => Open(SCHEMA.open_to_write(&self.path)?, file::identity(&self.path)?),
+        };
+        open.0.busy_timeout(patience)?;
+        let result = work(&mut open.0)?;
+        *slot = Some(open);
         Ok(result)
     }
 
+    fn with_books<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, Failure> {
+        self.on(&mut self.books.lock().unwrap_or_else(PoisonError::into_inner), file::PATIENCE, work)
+    }
+
     fn with_memory<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, Failure> {
-        self.writing(&self.memory, |connection| {
-            connection.busy_timeout(Duration::from_secs(1)).and_then(|()| work(connection))
-        })
+        let mut slot = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        self.rest.attempt(|| self.on(&mut slot, Duration::from_secs(1), work))
     }
 
     /// All entries in order, some thousands at a time.
@@ -120,11 +132,11 @@ fn slot<'m, T>(map: &'m mut HashMap<String, T>, key: &str, empty: T) -> &'m mut 
 
 impl Backend for Sqlite {
     fn prepare(&self) -> Result<(), Failure> {
-        self.writing(&self.books, |_| Ok(()))
+        self.with_books(|_| Ok(()))
     }
 
     fn append(&self, entries: &[Entry]) -> Result<u64, Failure> {
-        self.writing(&self.books, |connection| {
+        self.with_books(|connection| {
             let (transaction, mut added) = (connection.transaction_with_behavior(TransactionBehavior::Immediate)?, 0);
             for table in Table::ALL {
                 let (columns, places) = (table.columns().join(", "), vec!["?"; table.columns().len()].join(", "));

@@ -103,14 +103,20 @@ pub fn meter(server: &mut Command, options: Options, writer: Writer, warn: fn(&s
     let (copying, copied_all) = channel::<()>();
     std::thread::spawn(move || {
         server_tap.copy(Side::Server, output, io::stdout(), &server_steps);
+        // The client sees the end of the output when the server closes it.
+        #[cfg(unix)]
+        drop(std::fs::File::create("/dev/null").map(rustix::stdio::dup2_stdout));
         drop(copying);
     });
 
     let status = server.wait();
-    loop {
+    let at_its_end = steps.load(SeqCst);
+    for waits in 0.. {
         let before = steps.load(SeqCst);
         let has_ended = copied_all.recv_timeout(LAST_WORDS) == Err(std::sync::mpsc::RecvTimeoutError::Disconnected);
-        if has_ended || (before.is_multiple_of(2) && steps.load(SeqCst) == before) {
+        let is_silent = before.is_multiple_of(2) && steps.load(SeqCst) == before;
+        // Two more copies empty the pipe, so what still comes a second later is not the server's.
+        if has_ended || is_silent || (waits >= 5 && before >= at_its_end + 4) {
             break;
         }
     }

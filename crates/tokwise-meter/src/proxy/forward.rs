@@ -62,7 +62,8 @@ pub(super) async fn handle(State(shared): State<Arc<Shared>>, request: Request) 
     match shared.clients[usize::from(is_loopback)].execute(outgoing).await {
         Ok(response) => relay(response, booking),
         Err(failure) => {
-            booking.iter_mut().for_each(|booking| booking.answer = None);
+            // Once it has a connection, the provider may have billed the request.
+            booking.iter_mut().filter(|_| failure.is_connect()).for_each(|booking| booking.answer = None);
             // The URL may hold a key.
             let failure = failure.without_url();
             let causes = std::iter::successors(Some(&failure as &dyn std::error::Error), |cause| cause.source());
@@ -107,7 +108,7 @@ async fn measure(
     let (path, encoding) = (parts.uri.path().to_owned(), text(&parts.headers, CONTENT_ENCODING.as_str()).to_owned());
     let (preparer, settler, whole) =
         (shared.clone(), shared.clone(), Some(received.clone()).filter(|body| body.len() <= LARGEST_BODY));
-    shared.tasks.spawn(async move {
+    let keep_books = async move {
         let prepared =
             tokio::task::spawn_blocking(move || whole.and_then(|body| preparer.meter.prepare(&path, &encoding, &body)))
                 .await;
@@ -115,7 +116,8 @@ async fn measure(
         let _ = edited.send((prepared.body.take(), prepared.needs_beta_header));
         let answer = ended.await.ok().flatten();
         drop(tokio::task::spawn_blocking(move || settler.meter.settle(prepared, answer, &labels)).await);
-    });
+    };
+    shared.tasks.spawn_on(keep_books, &shared.bookkeeping);
 
     if received.len() > LARGEST_BODY {
         shared.meter.notice(&format!("a request passes unchanged and unmeasured, since {}", too_large()));

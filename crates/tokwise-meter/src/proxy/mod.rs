@@ -15,7 +15,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use tokio::net::TcpSocket;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokwise_ledger::Labels;
@@ -36,6 +36,8 @@ const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset
 pub struct Proxy {
     address: SocketAddr,
     runtime: Runtime,
+    /// It outlives the first, so that a stream that is cut at the end is still booked.
+    bookkeeping: Runtime,
     shared: Arc<Shared>,
     stopping: CancellationToken,
     stop_signals: Option<tokio::sync::mpsc::Receiver<()>>,
@@ -48,6 +50,7 @@ struct Shared {
     metrics: Arc<Metrics>,
     /// One that honours `HTTPS_PROXY`, and one for loopback that does not.
     clients: [reqwest::Client; 2],
+    bookkeeping: tokio::runtime::Handle,
     /// The server, and every request that is not booked yet.
     tasks: TaskTracker,
 }
@@ -58,13 +61,21 @@ impl Proxy {
     /// # Errors
     /// If the address cannot be listened on.
     pub fn start(address: SocketAddr, upstreams: Upstreams, meter: Meter, labels: Labels) -> io::Result<Self> {
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().max_blocking_threads(COUNTING_THREADS).enable_all().build()?;
+        let runtime = Builder::new_multi_thread().enable_all().build()?;
+        let bookkeeping =
+            Builder::new_multi_thread().worker_threads(1).max_blocking_threads(COUNTING_THREADS).build()?;
         let metrics = Arc::new(Metrics::new(meter.watcher().tokwise().catalogue().clone()));
         let observer = metrics.clone();
         let meter = meter.with_listener(Arc::new(move |event| observer.observe(event)));
-        let shared =
-            Arc::new(Shared { meter, upstreams, labels, metrics, clients: clients()?, tasks: TaskTracker::new() });
+        let shared = Arc::new(Shared {
+            meter,
+            upstreams,
+            labels,
+            metrics,
+            clients: clients()?,
+            bookkeeping: bookkeeping.handle().clone(),
+            tasks: TaskTracker::new(),
+        });
 
         let context = runtime.enter();
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -82,7 +93,7 @@ impl Proxy {
             .with_graceful_shutdown(stopping.clone().cancelled_owned());
         shared.tasks.spawn(server.into_future());
         drop(context);
-        Ok(Self { address, runtime, shared, stopping, stop_signals: None })
+        Ok(Self { address, runtime, bookkeeping, shared, stopping, stop_signals: None })
     }
 
     /// Where it listens.
@@ -90,7 +101,7 @@ impl Proxy {
         self.address
     }
 
-    /// Takes over SIGTERM and Ctrl-C for [`serve_until_signal`](Self::serve_until_signal), and raises the limit on
+    /// Takes over SIGTERM, SIGHUP and Ctrl-C for [`serve_until_signal`](Self::serve_until_signal), and raises the limit on
     /// open files, since each stream takes two. Call it before announcing the address.
     ///
     /// # Errors
@@ -103,7 +114,11 @@ impl Proxy {
             use tokio::signal::unix::{SignalKind, signal};
             let limit = getrlimit(Resource::Nofile);
             let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(10_240)), ..limit });
-            [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]
+            let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].into_iter();
+            kinds
+                .filter(|kind| !crate::child::is_ignored(kind.as_raw_value()))
+                .map(signal)
+                .collect::<io::Result<Vec<_>>>()?
         };
         #[cfg(windows)]
         let signals = [tokio::signal::windows::ctrl_c()?];
@@ -141,6 +156,7 @@ impl Proxy {
             }
         });
         self.runtime.shutdown_timeout(Duration::from_secs(2));
+        self.bookkeeping.block_on(self.shared.tasks.wait());
         self.shared.meter.finish();
     }
 }

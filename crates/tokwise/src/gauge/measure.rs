@@ -157,7 +157,7 @@ impl Unknown {
                 Content::Result(result) => self.look_through(&result.content, is_covered, counter),
                 Content::Opaque(kind, _) => self.note(kind, is_covered),
                 // Only the server knows reasoning that is sent by its id alone.
-                Content::Reasoning(reasoning) if reasoning.cipher.is_empty() && reasoning.summary.is_empty() => {
+                Content::Reasoning(reasoning) if reasoning.cipher.is_empty() => {
                     self.note("reasoning", is_covered);
                 }
                 _ => {}

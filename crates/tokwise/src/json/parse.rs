@@ -16,19 +16,23 @@ impl<'a> Document<'a> {
 
     pub fn of(text: &'a str) -> Result<Self> {
         match Self::first_of(text)? {
-            (document, []) => Ok(document),
+            (document, "") => Ok(document),
             (_, rest) => {
                 Err(syntax_error(text.as_bytes(), text.len() - rest.len(), "more text follows the JSON value"))
             }
         }
     }
 
-    /// The first value, and the bytes after it.
-    pub fn parse_first(bytes: &'a [u8]) -> Result<(Self, &'a [u8])> {
-        Self::first_of(text_of(bytes)?)
+    /// Each of the values that follow one another in the bytes, up to the first fault.
+    pub fn parse_each(bytes: &'a [u8]) -> impl Iterator<Item = Result<Self>> {
+        let mut rest = Some(text_of(bytes));
+        std::iter::from_fn(move || {
+            let first = rest.take()?.and_then(Self::first_of);
+            Some(first.map(|(document, after)| (rest = (!after.is_empty()).then_some(Ok(after)), document).1))
+        })
     }
 
-    fn first_of(text: &'a str) -> Result<(Self, &'a [u8])> {
+    fn first_of(text: &'a str) -> Result<(Self, &'a str)> {
         let bytes = text.as_bytes();
         if bytes.len() > MAX_BYTES {
             return Err(syntax_error(bytes, 0, "larger than the limit of 1 GiB"));
@@ -36,7 +40,7 @@ impl<'a> Document<'a> {
         let mut parser = Parser { bytes, nodes: Vec::with_capacity((bytes.len() / 4).min(256)) };
         let start = parser.skip_space(if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
         let (at, cause) = match parser.value(start, 0).map(|end| parser.skip_space(end)) {
-            Ok(end) => return Ok((Self { text, nodes: parser.nodes }, &bytes[end..])),
+            Ok(end) => return Ok((Self { text, nodes: parser.nodes }, &text[end..])),
             Err(_) if start == bytes.len() => (start, "empty; expected JSON"),
             Err((at, _)) if at >= bytes.len() => (bytes.len(), "the JSON is cut off"),
             Err(fault) => fault,

@@ -32,6 +32,8 @@ struct Entry {
     cache_minimum: Option<u64>,
     cache_lifetime: Option<u64>,
     prices: Option<EntryPrices>,
+    long_context_above: Option<u64>,
+    long_context_prices: Option<EntryPrices>,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +58,10 @@ impl Catalogue {
             Error::Catalogue(format!("line {line}: {}", error.message()))
         })?;
         let mut catalogue = self.clone();
-        for (name, entry) in file.models {
+        let mut entries: Vec<_> = file.models.into_iter().collect();
+        // So that `like` can name another model of the file.
+        entries.sort_by_key(|(_, entry)| entry.like.is_some());
+        for (name, entry) in entries {
             let model = catalogue
                 .laid_over(&name, entry)
                 .map_err(|cause| Error::Catalogue(format!("models.{name:?}: {cause}")))?;
@@ -86,9 +91,15 @@ impl Catalogue {
         if let Some(tokenizer) = entry.tokenizer {
             (model.tokenizer, model.tokenizer_is_assumed) = (tokenizer, false);
         }
-        if let Some(prices) = entry.prices {
-            let old = model.prices_on(self.date()).map(|prices| prices.rates).unwrap_or_default();
-            model.prices = vec![Prices { rates: prices.laid_over(old)?, ..Prices::default() }];
+        if entry.prices.is_some() || entry.long_context_prices.is_some() || entry.long_context_above.is_some() {
+            let old = model.prices_on(self.date()).cloned().unwrap_or_default();
+            let long = entry.long_context_prices.map(|prices| prices.laid_over(old.long_context.unwrap_or_default()));
+            model.prices = vec![Prices {
+                from: None,
+                rates: entry.prices.map_or(Ok(old.rates), |prices| prices.laid_over(old.rates))?,
+                long_context_above: entry.long_context_above.or(old.long_context_above),
+                long_context: long.transpose()?.or(old.long_context),
+            }];
         }
         Ok(Model {
             input_limit: entry.input_limit.or(model.input_limit),

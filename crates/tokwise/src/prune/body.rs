@@ -121,7 +121,11 @@ impl Tokwise {
         let marks = if needs_marks { outline.marks(request) } else { usual_marks(&outline.items) };
         let asked =
             if request.marks.last().is_some_and(|mark| mark.is_long) { Lifetime::Long } else { Lifetime::Short };
-        let caching = Caching::new(&counter.model, options, marks, [retimed.unwrap_or(asked), asked]);
+        let mut caching = Caching::new(&counter.model, options, marks, [retimed.unwrap_or(asked), asked]);
+
+        if request.marks.iter().any(|mark| mark.is_long) {
+            caching.preamble_lifetime = Lifetime::Long;
+        }
 
         let window = options.window.or(counter.model.max_input()).filter(|_| options.policy == Policy::Auto);
         let sizes = Sizes::new(outline.items.into(), counter);

@@ -8,6 +8,9 @@ use crate::conversation::{Content, Conversation, ToolKind};
 use crate::count::Counter;
 use crate::json::{Text, chain};
 
+/// The most tokens that `{"output": "…"}` takes around its string.
+const OBJECT_FRAMING: u64 = 8;
+
 /// What an [`Item`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -147,6 +150,10 @@ impl<'a> Sizes<'a> {
 
     /// Whether clearing the item makes it smaller, counting no more of it than shows that.
     pub fn shrinks(&self, index: usize) -> bool {
+        // Gemini's structured result is replaced by an object, not by the bare placeholder.
+        if matches!(self.items[index].part(), Some(Content::Result(result)) if result.structure().is_some()) {
+            return self.tokens(index) > self.placeholder() + OBJECT_FRAMING;
+        }
         let text = match (self.counted[index].get(), self.items[index].source) {
             (None, Source::Text(text)) => Some(text.into()),
             (None, Source::Part(Content::Result(result))) => crate::conversation::texts(&result.content).next(),

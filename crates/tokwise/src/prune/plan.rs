@@ -56,14 +56,22 @@ pub struct Forecast {
 pub(crate) struct Caching {
     pub sent: Terms,
     pub plain: Terms,
-    pub plain_lifetime: Lifetime,
+    pub lifetimes: [Lifetime; 2],
+    /// As the caller wrote it, the preamble may be cached for longer than the history.
+    pub preamble_lifetime: Lifetime,
     is_assumed: bool,
 }
 
 impl Caching {
-    pub fn new(model: &Model, options: &Options, marks: Vec<usize>, [sent, plain]: [Lifetime; 2]) -> Self {
+    pub fn new(model: &Model, options: &Options, marks: Vec<usize>, lifetimes @ [sent, plain]: [Lifetime; 2]) -> Self {
         let (sent, is_assumed) = Terms::of(model, options.day(), sent, marks.clone());
-        Self { sent, plain: Terms::of(model, options.day(), plain, marks).0, plain_lifetime: plain, is_assumed }
+        Self {
+            sent,
+            plain: Terms::of(model, options.day(), plain, marks).0,
+            lifetimes,
+            preamble_lifetime: plain,
+            is_assumed,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Anthropic Messages.
 
-use super::{CONTENT, LIST, Place, Request, unknown_role};
+use super::{CONTENT, LIST, Place, Request, inner_mark, unknown_role};
 use crate::Result;
 use crate::conversation::{Call, Content, Message, Reasoning, Role, Settings, Tool, ToolChoice, ToolKind, ToolResult};
 use crate::image::{Detail, Image};
@@ -20,6 +20,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         parts.retain(|part| !matches!(part, Content::Text(text) if text.spelling().starts_with(ATTRIBUTION)));
         request.system = Some(Message::new(Role::System, parts));
     }
+    let mut unread = 0;
     for (message, json) in root.require("messages", &[Kind::Array])?.items().enumerate() {
         let role = match &*json.require_text("role")?.decode() {
             "user" => Role::User,
@@ -33,7 +34,14 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
                 request.note_mark(marked, Place::Part { message, part });
             }
         }
-        request.messages.push(Message::new(role, content(blocks)?));
+        // The model no longer reads what precedes a compaction.
+        if blocks.items().any(|block| block.get("type").is("compaction") && block.get("content").exists()) {
+            request.messages[unread..].iter_mut().for_each(|earlier| earlier.parts.clear());
+            unread = message;
+        }
+        let mut parts = content(blocks)?;
+        parts.extend(blocks.items().flat_map(readable_text));
+        request.messages.push(Message::new(role, parts));
     }
     request.note_mark(root, Place::End);
 
@@ -47,6 +55,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         one_call_at_a_time: choice.get("disable_parallel_tool_use").is_true(),
         response_format: output.get("format").or(root.get("output_format")).some().map_or("", Json::raw),
         reasoning: root.get("thinking").raw(),
+        template_arguments: "",
         has_task_budget: output.get("task_budget").exists(),
         server_state: if thread.get("type").is("continue") { thread.raw() } else { "" },
     };
@@ -78,6 +87,18 @@ fn content<'a>(json: Json<'_, 'a>) -> Result<Vec<Content<'a>>> {
         .collect()
 }
 
+/// The text in a block that is otherwise not counted, since its framing is not known.
+fn readable_text<'a>(block: Json<'_, 'a>) -> impl Iterator<Item = Content<'a>> {
+    let source = block.get("source");
+    let held = match &*block.get("type").word() {
+        "search_result" | "compaction" => block.get("content"),
+        "document" if source.get("type").is("text") => source.get("data"),
+        "document" => source.get("content"),
+        _ => block.absent(),
+    };
+    held.one_or_many().filter_map(|part| part.get("text").or(part).text()).map(Content::Text)
+}
+
 fn block<'a>(json: Json<'_, 'a>) -> Result<Content<'a>> {
     let kind = json.require_text("type")?.decode();
     let opaque = |kind: &'static str| Content::Opaque(kind.into(), json.raw());
@@ -101,11 +122,11 @@ fn block<'a>(json: Json<'_, 'a>) -> Result<Content<'a>> {
             let payload = json.get("content");
             Content::Result(Box::new(ToolResult {
                 id: json.get("tool_use_id").optional_text()?,
-                content: content(payload)?,
+                content: content(payload)?.into_iter().chain(payload.items().flat_map(readable_text)).collect(),
                 is_error: json.get("is_error").is_true(),
                 loads_tool: payload.items().any(|inner| inner.get("type").is("tool_reference")),
                 payload: payload.some().map(Json::span),
-                inner_mark: payload.items().filter_map(|inner| inner.get("cache_control").some()).last().map(Json::raw),
+                inner_mark: inner_mark(payload),
                 ..ToolResult::default()
             }))
         }

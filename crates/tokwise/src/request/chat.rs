@@ -1,17 +1,18 @@
 //! OpenAI Chat Completions.
 
-use super::{LIST, Place, Request, openai};
+use super::{CONTENT, LIST, Place, Request, openai};
 use crate::Result;
 use crate::conversation::{Call, Content, Message, Role, Tool, ToolKind};
 use crate::json::{Json, Kind};
 
 pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
     openai::read_options(root, request)?;
+    request.settings.template_arguments = root.get("chat_template_kwargs").raw();
     if let Some(search) = root.get("web_search_options").some() {
         request.tools.push(Tool { raw: search.raw(), kind: ToolKind::Server, ..Tool::default() });
     }
     for (index, json) in root.require("messages", &[Kind::Array])?.items().enumerate() {
-        let message = message(json)?;
+        let message = Message { raw: json.raw(), ..message(json)? };
         // Gateways take Anthropic's marks in this API too.
         let place = Place::Part { message: index, part: message.parts.len().saturating_sub(1) };
         json.get("content").items().chain([json]).for_each(|marked| request.note_mark(marked, place));
@@ -22,6 +23,9 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
 
 fn message<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
     let (role, content, name) = (openai::role(json)?, json.get("content"), json.get("name"));
+    if matches!(role, Role::User | Role::System) {
+        json.require("content", CONTENT)?;
+    }
     if role == Role::Tool {
         return Ok(Message::new(role, vec![openai::result(json.get("tool_call_id"), name, content)?]));
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Api, Request};
 use crate::cache::Lifetime;
-use crate::conversation::ToolResult;
+use crate::conversation::{InnerMark, ToolResult};
 use crate::json::{Document, Json, Kind, Style};
 use crate::prune::PLACEHOLDER;
 
@@ -18,12 +18,12 @@ impl Edits {
     /// `retimed` is the lifetime that the request's marks are given, if any.
     pub fn clear(&mut self, result: &ToolResult, retimed: Option<Lifetime>) {
         let note = Style::COMPACT.quote(PLACEHOLDER);
-        let replacement = match (result.object, result.inner_mark) {
-            (Some(_), _) => format!(r#"{{"output":{note}}}"#),
-            (None, Some(mark)) => {
+        let replacement = match (result.structure(), result.inner_mark) {
+            (Some(_), _) => format!(r#"{{"{}":{note}}}"#, if result.is_error { "error" } else { "output" }),
+            (None, Some(InnerMark { text_type, key, value })) => {
                 let mark = retimed
-                    .map_or(mark.into(), |lifetime| format!(r#"{{"type":"ephemeral","ttl":{}}}"#, ttl(lifetime)));
-                format!(r#"[{{"type":"text","text":{note},"cache_control":{mark}}}]"#)
+                    .map_or(value.into(), |lifetime| format!(r#"{{"type":"ephemeral","ttl":{}}}"#, ttl(lifetime)));
+                format!(r#"[{{"type":"{text_type}","text":{note},"{key}":{mark}}}]"#)
             }
             (None, None) => note,
         };

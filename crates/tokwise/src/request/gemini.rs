@@ -52,6 +52,9 @@ fn message<'a>(json: Json<'_, 'a>, detail: Detail) -> Result<Message<'a>> {
         return Ok(Message::new(Role::User, vec![Content::Text(text)]));
     }
     let stated = json.expect(&[Kind::Object])?.get("role").optional_text()?.unwrap_or_default();
+    if stated.is_empty() {
+        json.require("parts", OBJECTS)?;
+    }
     let role = match &*stated.decode().to_ascii_lowercase() {
         "model" | "assistant" => Role::Assistant,
         "" | "user" | "system" | "function" | "tool" => Role::User,
@@ -78,14 +81,21 @@ fn part<'a>(json: Json<'_, 'a>, detail: Detail) -> Result<Option<Content<'a>>> {
     }
     if let Some(result) = field(json, "functionResponse").some() {
         let (response, media) = (result.get("response"), result.get("parts"));
-        let mut values = response.members().map(|(_, value)| value.text());
-        let only_text = values.next().flatten().filter(|_| values.next().is_none());
+        let mut values = response.members().map(|(_, value)| value);
+        let only_string = values.next().filter(|value| value.kind() == Kind::String && values.next().is_none());
         return Ok(Some(Content::Result(Box::new(ToolResult {
             id: result.get("id").optional_text()?,
             name: Some(result.require_text("name")?),
-            content: only_text.map(Content::Text).into_iter().chain(parts(media, detail)?).collect(),
+            content: only_string
+                .and_then(Json::text)
+                .map(Content::Text)
+                .into_iter()
+                .chain(parts(media, detail)?)
+                .collect(),
             object: Some(response.expect(&[Kind::Object, Kind::Null])?.some().map_or("{}", Json::raw)),
-            payload: response.some().map(Json::span),
+            // A lone string keeps its key, which may say that it is an error.
+            payload: only_string.or(response.some()).map(Json::span),
+            is_error: response.get("error").exists(),
             media: media.some().map(Json::span),
             ..ToolResult::default()
         }))));

@@ -19,7 +19,7 @@ pub use batch::{BatchLine, is_batch};
 pub(crate) use edit::Edits;
 
 use crate::Result;
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, InnerMark};
 use crate::json::{Document, Json, Kind};
 
 /// A provider's API.
@@ -177,6 +177,13 @@ impl DerefMut for Request<'_> {
 
 const CONTENT: &[Kind] = &[Kind::String, Kind::Array, Kind::Null];
 const LIST: &[Kind] = &[Kind::Array, Kind::Null];
+
+fn inner_mark<'a>(payload: Json<'_, 'a>) -> Option<InnerMark<'a>> {
+    let marks = payload.items().flat_map(|block| ["cache_control", "prompt_cache_breakpoint"].map(|key| (block, key)));
+    let (block, key) = marks.filter(|(block, key)| block.get(key).exists()).last()?;
+    let text_type = if block.get("type").word().starts_with("input_") { "input_text" } else { "text" };
+    Some(InnerMark { text_type, key, value: block.get(key).raw() })
+}
 
 fn unknown_role(role: Json, known: &str) -> crate::Error {
     role.error(format!("expected {known}"))

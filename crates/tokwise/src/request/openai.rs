@@ -1,6 +1,6 @@
 //! What OpenAI's two APIs spell alike.
 
-use super::{CONTENT, LIST, Mark, Place, Request, unknown_role};
+use super::{CONTENT, LIST, Mark, Place, Request, inner_mark, unknown_role};
 use crate::Result;
 use crate::conversation::{Content, Role, Tool, ToolChoice, ToolKind, ToolResult};
 use crate::image::{Detail, Image};
@@ -80,7 +80,7 @@ pub(super) fn result<'a>(id: Json<'_, 'a>, name: Json<'_, 'a>, payload: Json<'_,
         name: name.optional_text()?,
         content: content(payload)?,
         payload: payload.some().map(Json::span),
-        inner_mark: payload.items().filter_map(|inner| inner.get("cache_control").some()).last().map(Json::raw),
+        inner_mark: inner_mark(payload),
         ..ToolResult::default()
     })))
 }

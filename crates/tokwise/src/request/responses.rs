@@ -10,6 +10,9 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     let instructions = root.get("instructions").optional_text()?.filter(|text| !text.is_empty());
     request.system = instructions.map(|text| Message::new(Role::System, vec![Content::Text(text)]));
 
+    if !["instructions", "previous_response_id", "conversation", "prompt"].iter().any(|key| root.get(key).exists()) {
+        root.require("input", CONTENT)?;
+    }
     let input = root.get("input").expect(CONTENT)?;
     request.messages.extend(input.text().map(|text| Message::new(Role::User, vec![Content::Text(text)])));
     for json in input.items() {
@@ -50,7 +53,10 @@ fn item<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
         "computer_call_output" => (Role::Tool, openai::part(json.require("output", &[Kind::Object])?)?),
         "item_reference" | "compaction" => (Role::Assistant, opaque("server-state")),
         "additional_tools" | "tool_search_output" => (Role::Tool, opaque("deferred-tool")),
-        other if other.ends_with("_call_output") => (Role::Tool, opaque("server-tool")),
+        // The client runs these, in shapes of their own.
+        "shell_call" | "local_shell_call" | "apply_patch_call" | "computer_call" => {
+            (Role::Assistant, Content::Opaque(kind, json.raw()))
+        }
         other if other.ends_with("_call") => (Role::Assistant, opaque("server-tool")),
         // An unknown item is not taken for an answer, or the results before it would pass for read.
         _ => (Role::Tool, Content::Opaque(kind, json.raw())),

@@ -2,7 +2,8 @@
 //! there replaces the earlier one, since streams state running totals.
 
 use super::Usage;
-use crate::json::Json;
+use crate::Error;
+use crate::json::{Json, Kind};
 use crate::request::gemini::field;
 
 /// Service tiers that are billed at the list price.
@@ -18,12 +19,23 @@ pub(super) struct Tally {
     compaction: [u64; 4],
     ran_server_tools: bool,
     is_cut_short: bool,
+    fault: Option<Error>,
 }
 
 fn update(figure: &mut Option<u64>, json: Json) {
     if json.exists() {
         *figure = json.count();
     }
+}
+
+/// A count that is no number would otherwise pass for one that was left out.
+fn misspelled_count(usage: Json) -> Option<Error> {
+    usage.members().find_map(|(key, value)| match key.spelling() {
+        key if key.ends_with("_tokens") || key.ends_with("TokenCount") => {
+            value.expect(&[Kind::Number, Kind::Null]).err()
+        }
+        _ => misspelled_count(value),
+    })
 }
 
 fn note(list: &mut Vec<String>, name: &str) {
@@ -47,11 +59,13 @@ impl Tally {
         }
         if body.get("type").is("message") || kind.starts_with("content_block") {
             let blocks = body.get("content").items().chain([event.get("delta").or(event.get("content_block"))]);
+            self.ran_server_tools |= blocks.clone().any(|block| block.get("type").word().ends_with("_tool_use"));
             let bytes: usize = blocks.filter_map(|block| block.get("text").str()).map(|text| text.len()).sum();
             *self.usage.answer_bytes.get_or_insert(0) += bytes as u64;
         }
 
         let usage = body.get("usage");
+        self.fault = self.fault.take().or_else(|| misspelled_count(usage.or(field(body, "usageMetadata"))));
         if usage.get("prompt_tokens").exists() {
             self.chat(usage);
         } else if usage.exists() {
@@ -142,7 +156,11 @@ impl Tally {
         }
     }
 
-    pub fn finish(self) -> Option<Usage> {
+    pub fn finish(mut self) -> Result<Option<Usage>, Error> {
+        self.fault.take().map_or_else(|| Ok(self.usage()), Err)
+    }
+
+    fn usage(self) -> Option<Usage> {
         let mut usage = self.usage;
         let cached = usage.cache_read_tokens.unwrap_or(0) + usage.cache_write_tokens.unwrap_or(0);
         let input = self.whole.or(self.uncached.map(|uncached| uncached + cached))?;

@@ -81,7 +81,7 @@ impl Usage {
         let long = self.cache_write_long_tokens.unwrap_or(0).min(written);
         self.priced(model, day, |rates| {
             let charges = [
-                (self.input_tokens.saturating_sub(read).saturating_sub(written), Some(rates.input?)),
+                (self.input_tokens.checked_sub(read)?.checked_sub(written)?, Some(rates.input?)),
                 (read, rates.cache_read),
                 (written - long, rates.cache_write),
                 (long, rates.cache_write_long),

@@ -61,9 +61,10 @@ impl UsageReader {
         if self.is_stream == Some(true) {
             // The last event may be cut off; that is a short stream, not a damaged one.
             let fault = self.fault.take();
-            self.line(&pending);
+            // A stream whose lines end in a bare CR is all still here.
+            pending.split(|&byte| byte == b'\r').for_each(|line| self.line(line));
             self.line(b"");
-            return self.tally.finish().map_or(fault.map_or(Ok(None), Err), |usage| Ok(Some(usage)));
+            return self.tally.finish()?.map_or(fault.map_or(Ok(None), Err), |usage| Ok(Some(usage)));
         }
         let document = Document::parse(&pending)?;
         let root = document.root().expect(&[crate::json::Kind::Object, crate::json::Kind::Array])?;
@@ -75,7 +76,7 @@ impl UsageReader {
             self.tally.mark_streamed();
         }
         root.one_or_many().for_each(|event| self.tally.read(event));
-        Ok(self.tally.finish())
+        self.tally.finish()
     }
 
     fn line(&mut self, line: &[u8]) {

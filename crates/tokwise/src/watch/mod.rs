@@ -18,6 +18,7 @@
 
 mod memory;
 mod settle;
+mod untouched;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -27,7 +28,9 @@ use jiff::Timestamp;
 pub use memory::{Keys, Query, Record, Store};
 use memory::{Recent, Relation, Sent};
 pub use settle::{Outcome, Pending};
+use untouched::Difference;
 
+use crate::cache::Lifetime;
 use crate::conversation::Content;
 use crate::fingerprint::of_all;
 use crate::json::{Text, chain};
@@ -39,6 +42,8 @@ pub struct Watcher {
     tokwise: Tokwise,
     options: Options,
     recent: Recent,
+    /// The second at which each model and preamble was last sent, by any conversation.
+    preambles: quick_cache::sync::Cache<u64, i64>,
     store: Option<Arc<dyn Store>>,
 }
 
@@ -60,7 +65,7 @@ pub struct Outgoing {
 impl Watcher {
     /// Remembers conversations in this process alone, within 16 MB. The time in `options` is not used.
     pub fn new(tokwise: Tokwise, options: Options) -> Self {
-        Self { tokwise, options, recent: Recent::new(), store: None }
+        Self { tokwise, options, recent: Recent::new(), preambles: quick_cache::sync::Cache::new(1024), store: None }
     }
 
     /// Also keeps the memory in a store, which then has the last word.
@@ -116,6 +121,12 @@ impl Watcher {
             outgoing =
                 self.prepare(request, outline, sent, earlier.as_ref(), &Options { is_frozen: true, ..options })?.0;
         }
+        let (sent, difference) = (&outgoing.pending.record.0, &mut outgoing.pending.difference);
+        let preamble = of_all([sent.model, sent.preamble.tools, sent.preamble.system]);
+        let lifetime = if difference.lifetimes[0] == Lifetime::Long { 3600 } else { 300 };
+        let is_shared_warm = self.preambles.get(&preamble).is_some_and(|last| at.as_second() - last < lifetime);
+        difference.is_preamble_warm = is_shared_warm || difference.forecast.plain.read > 0;
+        self.preambles.insert(preamble, at.as_second());
         self.recent.remember(&outgoing.pending.record);
         Ok(outgoing)
     }
@@ -155,11 +166,11 @@ impl Watcher {
             (Some(previous), _) => [Some(previous.keys().head), previous.0.ancestors[0]],
             (None, _) => [None; 2],
         };
-        let mut new_repeats = Vec::new();
+        let first_new = previous.map_or(sent.items, |previous| previous.0.items);
         if let Some(previous) = previous.filter(|_| !matches!(relation, Relation::Edits(_))) {
-            new_repeats = repeated_calls(plan, previous.0.items);
-            sent.repeats =
-                previous.0.repeats.iter().chain(&new_repeats).copied().filter(|&item| item < sent.items).collect();
+            sent.repeats = previous.0.repeats.iter().copied().chain(repeated_calls(plan, first_new)).collect();
+            sent.repeats.retain(|&item| item < sent.items);
+            sent.repeats.sort_unstable();
         }
         sent.expiry = options.at.as_second() + plan.caching.sent.lifetime;
         sent.cached_tokens = plan.caching.sent.marks.last().map_or(0, |&mark| plan.ends(plan.indices())[mark]);
@@ -168,8 +179,19 @@ impl Watcher {
         let cause = previous.and_then(|previous| {
             sent.cause_of_miss(&previous.0, relation, request.opening_messages().len(), options.at.as_second())
         });
-        let pending =
-            Pending::new(Record(Arc::new(sent)), previous.cloned(), before, cause, plan, &new_repeats, options)?;
+        let pending = Pending {
+            difference: Difference::of(plan, &sent.repeats, first_new)?,
+            record: Record(Arc::new(sent)),
+            previous: previous.cloned(),
+            state_before: before,
+            cause,
+            model: plan.sizes.counter.model.clone(),
+            tokenizer: plan.sizes.counter.tokenizer.name().into(),
+            day: options.day(),
+            lifetime: plan.caching.lifetimes[0],
+            cleared_results: plan.indices().len() as u64,
+            asked_provider: options.provider_clearing,
+        };
         let outgoing = Outgoing {
             reason: plan.reason(),
             notes: plan.notes().to_vec(),

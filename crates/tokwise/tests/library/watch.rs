@@ -62,8 +62,11 @@ fn asking_again_for_a_cleared_result_is_debited() {
     let (watcher, first) = (threshold(), talk(&[5_008, 10_000]));
     assert_eq!(exchange(&watcher, &cached(&first), 0, [0, 10_024]).saved_tokens, 5_000);
     let again = exchange(&watcher, &cached(&then(&first, &[read(0, 4_000)])), 10, [10_024, 4_004]);
-    assert_eq!(again.saved_tokens, 5_000 - 4_004);
-    assert!(again.saved_usd.unwrap().is_sign_negative());
+    // Untouched, this request would not have been sent.
+    assert_eq!(again.saved_tokens, -14_028);
+    assert!(again.saved_usd.unwrap() < -again.cost_usd.unwrap());
+    let later = then(&first, &[read(0, 4_000), Answer("Ok."), User("Go.")]);
+    assert_eq!(exchange(&watcher, &cached(&later), 20, [14_028, 1]).saved_tokens, 5_000 - 4_004);
 }
 
 #[test]

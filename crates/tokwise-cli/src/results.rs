@@ -1,0 +1,103 @@
+//! The results that `--json` prints and the Python package returns.
+
+use rust_decimal::Decimal;
+use serde::Serialize;
+use tokwise::prune::{Cleared, PROVIDER_CLEARING_BETA, Pruned};
+use tokwise::{Catalogue, Gauge, Request, Tokwise, Usage};
+
+use crate::setup::today;
+
+#[derive(Serialize)]
+pub struct Priced {
+    /// Only in a batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<Option<String>>,
+    known: bool,
+    #[serde(flatten)]
+    pub gauge: Gauge,
+    /// At the list price, with nothing read from the cache.
+    pub input_cost_usd: Option<Decimal>,
+    label: String,
+}
+
+impl Priced {
+    pub fn new(gauge: Gauge, tokwise: &Tokwise, service: Option<&str>) -> Self {
+        let mut usage = Usage::new(gauge.tokens, 0);
+        usage.services.extend(service.map(Into::into));
+        let input_cost_usd = usage.input_cost(&tokwise.catalogue().resolve(gauge.model.as_deref(), gauge.api), today());
+        Self { id: None, known: true, label: gauge.label(), gauge, input_cost_usd }
+    }
+}
+
+#[derive(Serialize)]
+pub struct PruneReport {
+    pub cleared: Vec<Cleared>,
+    pub reclaimed_tokens: u64,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+    pub is_estimate: bool,
+    pub uncounted: Vec<String>,
+    pub reason: String,
+    pub notes: Vec<String>,
+    /// The header that the caller must send with the body.
+    pub required_header: Option<String>,
+}
+
+impl PruneReport {
+    pub fn new(tokwise: &Tokwise, request: &Request, pruned: &Pruned) -> tokwise::Result<Self> {
+        let before = tokwise.gauge(request)?;
+        let gauge_pruned = || {
+            let mut after = Request::parse_as(&pruned.body, request.api())?;
+            request.model().into_iter().for_each(|model| after.set_model(model));
+            tokwise.gauge(&after)
+        };
+        Ok(Self {
+            cleared: pruned.plan.cleared()?,
+            reclaimed_tokens: pruned.plan.reclaimed_tokens()?,
+            tokens_before: before.tokens,
+            tokens_after: if pruned.plan.indices().is_empty() { before.tokens } else { gauge_pruned()?.tokens },
+            is_estimate: before.is_estimate,
+            uncounted: before.uncounted,
+            reason: pruned.plan.reason().to_string(),
+            notes: pruned.plan.notes().to_vec(),
+            required_header: pruned.needs_beta_header.then(|| format!("anthropic-beta: {PROVIDER_CLEARING_BETA}")),
+        })
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct UsageLine {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    pub known: bool,
+    pub model: Option<String>,
+    pub input_tokens: Option<u64>,
+    pub cache_read_tokens: Option<u64>,
+    pub cache_write_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub reasoning_tokens: Option<u64>,
+    pub cost_usd: Option<Decimal>,
+    pub cost_leaves_out: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl UsageLine {
+    /// `model` prices it in place of the response's own.
+    pub fn new(usage: Option<Usage>, model: Option<&str>, catalogue: &Catalogue) -> Self {
+        let Some(usage) = usage else { return Self::default() };
+        let model = model.map(Into::into).or_else(|| usage.model.clone());
+        Self {
+            known: true,
+            cost_usd: usage.cost(&catalogue.resolve(model.as_deref(), None), today()),
+            model,
+            input_tokens: Some(usage.input_tokens),
+            cache_read_tokens: usage.cache_read_tokens,
+            cache_write_tokens: usage.cache_write_tokens,
+            output_tokens: usage.output_tokens,
+            reasoning_tokens: usage.reasoning_tokens,
+            cost_leaves_out: usage.cost_leaves_out,
+            ..Self::default()
+        }
+    }
+}

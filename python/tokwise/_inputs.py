@@ -1,0 +1,102 @@
+"""Turns what Python users hold into JSON bytes, and a pruned body back into the same kind."""
+
+from __future__ import annotations
+
+import os
+
+from tokwise import _native
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from tokwise._types import Api, Tokenizer
+
+_MOST_ENGINES = 8
+_engines: dict[object, _native.Engine] = {}
+
+
+def engine(tokenizer: Tokenizer | None) -> _native.Engine:
+    """Engines are kept, since each remembers its counts."""
+    key = tokenizer, os.environ.get("TOKWISE_MODELS") or None
+    try:
+        found = _engines.get(key)
+    except TypeError:  # a callable that cannot be hashed
+        return _native.Engine(*key)
+    if found is None:
+        if len(_engines) >= _MOST_ENGINES:
+            _engines.clear()
+        found = _engines[key] = _native.Engine(*key)
+    return found
+
+
+def _plain(value: Any) -> Any:
+    """What `json` cannot write by itself, above all the SDKs' pydantic models."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
+    if isinstance(value, bytes):
+        from base64 import b64encode
+
+        return b64encode(value).decode()
+    if hasattr(value, "keys"):
+        return dict(value)
+    if type(value).__name__ in ("NotGiven", "Omit"):
+        return None
+    raise TypeError(f"a value of type {type(value).__name__} is not JSON")
+
+
+def as_json(value: object) -> bytes:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, str):
+        # Half a surrogate pair becomes its JSON escape.
+        return value.encode(errors="backslashreplace")
+    import json
+
+    try:
+        return json.dumps(value, default=_plain, separators=(",", ":"), allow_nan=False).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise _native.InputError(f"cannot be written as JSON: {error}") from None
+
+
+def _field(item: Any, name: str) -> Any:
+    return item.get(name) if hasattr(item, "get") else getattr(item, name, None)
+
+
+def _history_key(messages: list[Any] | tuple[Any, ...], api: Api | None) -> str:
+    def is_item(message: Any) -> bool:
+        content = _field(message, "content")
+        kinds = [str(_field(part, "type")) for part in content] if isinstance(content, list) else []
+        is_typed = _field(message, "role") is None and _field(message, "type") is not None
+        return is_typed or any(kind in ("input_text", "output_text", "input_image", "input_file") for kind in kinds)
+
+    if api == "gemini" or (api is None and any(_field(message, "parts") is not None for message in messages)):
+        return "contents"
+    return "input" if api == "openai-responses" or (api is None and any(map(is_item, messages))) else "messages"
+
+
+class Body:
+    """A request as JSON, which remembers the kind that it came as."""
+
+    def __init__(self, request: Any, api: Api | None) -> None:
+        self._given, self._key = request, None
+        if isinstance(request, list | tuple):
+            self._key = _history_key(request, api)
+            request = {self._key: request}
+        elif isinstance(request, dict) and request.get("config") is not None and "contents" in request:
+            # Google's SDK takes the system prompt and the tools in `config`.
+            self._key, config = "contents", request["config"]
+            request = {**(config if isinstance(config, dict) else _plain(config)), **request, "config": None}
+        self.json = as_json(request)
+
+    def like_given(self, pruned: bytes) -> Any:
+        if isinstance(self._given, bytes | bytearray | memoryview):
+            return pruned
+        if isinstance(self._given, str):
+            return self._given if pruned == self.json else pruned.decode()
+        import json
+
+        body = json.loads(pruned)
+        if self._key is None:
+            return body
+        return {**self._given, self._key: body[self._key]} if isinstance(self._given, dict) else body[self._key]

@@ -1,0 +1,86 @@
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import Any, final
+
+__all__ = [
+    "VERSION",
+    "Engine",
+    "Exchange",
+    "InputError",
+    "Measurement",
+    "Meter",
+    "Policy",
+    "StateError",
+    "TokenizerError",
+    "TokwiseError",
+    "book",
+    "run_command",
+    "saving",
+]
+
+VERSION: str
+
+class TokwiseError(ValueError): ...
+class InputError(TokwiseError): ...
+class TokenizerError(TokwiseError): ...
+class StateError(TokwiseError): ...
+
+def run_command(arguments: Sequence[str]) -> int: ...
+def saving(files: int, content: int, request: int, definitions: int, full_file: bool) -> tuple[int, int]: ...
+def book(credited: int, debt: int, net: int) -> tuple[int, int]: ...
+
+@final
+class Policy:
+    def __new__(
+        cls,
+        policy: str,
+        *,
+        protect: int | None = None,
+        minimum: int | None = None,
+        min_turns: int | None = None,
+        keep_tools: Sequence[str] = ...,
+        risk: float | None = None,
+        window: int | None = None,
+        cache_ttl: str | None = None,
+        provider_clearing: bool = False,
+        unbound: bool = False,
+    ) -> Policy: ...
+
+@final
+class Measurement:
+    def with_draft(self, text: str, images: Sequence[bytes | tuple[int, int]]) -> dict[str, Any]: ...
+
+@final
+class Engine:
+    def __new__(cls, tokenizer: str | PathLike[str] | Callable[[str], int] | None, models: str | None) -> Engine: ...
+    def count(self, text: str, model: str | None) -> tuple[int, str, bool]: ...
+    def measure(
+        self, body: bytes, api: str | None, model: str | None, report: str | None, window: int | None, image_limit: int | None
+    ) -> Measurement: ...
+    def prune(
+        self, body: bytes, api: str | None, model: str | None, policy: Policy, state: str | None, at: float | None
+    ) -> tuple[bytes, dict[str, Any], str | None]: ...
+    def usage(self, response: bytes, model: str | None) -> dict[str, Any]: ...
+    @staticmethod
+    def report_on_sending(body: bytes, api: str | None, model: str | None) -> str: ...
+    @staticmethod
+    def complete_report(report: str, response: bytes | None) -> str: ...
+
+@final
+class Exchange:
+    @property
+    def body(self) -> bytes | None: ...
+    @property
+    def beta(self) -> str | None: ...
+    def begin(self, status: int, encoding: str) -> None: ...
+    def feed(self, chunk: bytes) -> None: ...
+
+@final
+class Meter:
+    def __new__(cls, engine: Engine, policy: Policy, ledger: str | None, labels: Sequence[str]) -> Meter: ...
+    @staticmethod
+    def reads(path: str) -> bool: ...
+    def prepare(self, path: str, encoding: str, body: bytes) -> Exchange | None: ...
+    def settle(self, exchange: Exchange) -> dict[str, Any] | None: ...
+    def take_notices(self) -> list[str]: ...
+    def finish(self) -> None: ...

@@ -1,0 +1,172 @@
+"""Typed results. They are no dataclasses, whose import takes longer than all of this package's."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from decimal import Decimal
+    from typing import Any, ClassVar
+
+
+class Record:
+    """A read-only object with named fields."""
+
+    _shown: ClassVar[tuple[str, ...]] = ()
+    _nested: ClassVar[dict[str, type[Record]]] = {}
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update({name: self._typed(name, value) for name, value in fields.items()})
+
+    def _typed(self, name: str, value: Any) -> Any:
+        if value is None or name == "body":
+            return value
+        if isinstance(value, list):
+            return [self._typed(name, item) for item in value]
+        if name.endswith("_usd"):
+            from decimal import Decimal
+
+            return Decimal(value)
+        return self._nested[name](**value) if name in self._nested else value
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{type(self).__name__} is read-only")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown or vars(self))
+        return f"{type(self).__name__}({fields})"
+
+
+class Count(int):
+    """A number of tokens that knows what counted it."""
+
+    tokenizer: str
+    is_estimate: bool
+    uncounted: list[str]
+
+    @property
+    def tokens(self) -> int:
+        return int(self)
+
+    def __repr__(self) -> str:
+        left_out = f", uncounted={self.uncounted}" if self.uncounted else ""
+        return f"Count({int(self)}, tokenizer={self.tokenizer!r}, is_estimate={self.is_estimate}{left_out})"
+
+    def __str__(self) -> str:
+        return str(int(self))
+
+
+class Share(Record):
+    """One part of a history: `system`, `tool-definitions`, `messages`, `calls`, `results` and so on."""
+
+    kind: str
+    tool: str | None
+    tokens: int
+
+
+class Gauge(Record):
+    """What a request costs, how sure that is, and what could not be counted. `str` gives its label."""
+
+    known: bool
+    api: str
+    model: str | None
+    tokenizer: str
+    tokens: int
+    history_tokens: int
+    tool_tokens: int
+    turn_tool_tokens: int
+    draft_tokens: int
+    is_estimate: bool
+    history_is_reported: bool
+    stale: str | None
+    window: int | None
+    images: int
+    draft_images: int
+    uncounted_images: int
+    image_limit: int | None
+    too_many_images: bool
+    uncounted: list[str]
+    shares: list[Share]
+    input_cost_usd: Decimal | None
+    label: str
+
+    _shown = ("model", "tokens", "window", "is_estimate", "history_is_reported", "uncounted")
+    _nested = {"shares": Share}
+
+    def __str__(self) -> str:
+        return self.label
+
+
+class Cleared(Record):
+    """One cleared result. `is_new` is False where the pruner had cleared it before."""
+
+    id: str | None
+    tokens: int
+    is_new: bool
+
+
+class Pruned(Record):
+    """A pruned request. `body` is of the kind that was given: a dict, a list, text or bytes."""
+
+    body: Any
+    cleared: list[Cleared]
+    reclaimed_tokens: int
+    tokens_before: int
+    tokens_after: int
+    is_estimate: bool
+    uncounted: list[str]
+    reason: str
+    notes: list[str]
+    required_header: str | None
+
+    _nested = {"cleared": Cleared}
+
+    def __repr__(self) -> str:
+        sizes = f"tokens_before={self.tokens_before}, tokens_after={self.tokens_after}"
+        return f"Pruned({len(self.cleared)} cleared, {sizes}, reason={self.reason!r})"
+
+
+class Usage(Record):
+    """What a provider reported. The cache figures are parts of the input, and reasoning of the output."""
+
+    known: bool
+    model: str | None
+    input_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    output_tokens: int | None
+    reasoning_tokens: int | None
+    cost_usd: Decimal | None
+    cost_leaves_out: list[str]
+
+    _shown = ("model", "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "cost_usd")
+
+
+class CacheMiss(Record):
+    """Input that should have come from the cache. `message` is the index of one that changed."""
+
+    cause: str
+    message: int | None
+    tokens: int
+    cost_usd: Decimal | None
+
+
+class Outcome(Record):
+    """One request that passed through a transport. The savings are negative for a loss."""
+
+    conversation: str
+    model: str
+    tokenizer: str
+    window: int | None
+    usage: Usage
+    cost_usd: Decimal | None
+    input_cost_usd: Decimal | None
+    cleared_results: int
+    saved_tokens: int
+    saved_usd: Decimal | None
+    miss: CacheMiss | None
+
+    _shown = ("model", "cost_usd", "saved_tokens", "saved_usd", "miss")
+    _nested = {"usage": Usage, "miss": CacheMiss}
