@@ -3,14 +3,17 @@
 import json
 import os
 import subprocess
+import sys
 import sysconfig
 import time
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
-TOKWISE = os.environ.get("TOKWISE", str(Path(__file__).resolve().parents[1] / "target/release/tokwise"))
+ROOT = Path(__file__).resolve().parents[1]
+TOKWISE = os.path.abspath(os.environ.get("TOKWISE", ROOT / "target/release/tokwise"))
 MB = 1_000_000
 
 
@@ -24,7 +27,13 @@ class Run(NamedTuple):
 def run(*command: str | Path, env: Mapping[str, str] | None = None) -> Run:
     """Peak memory is read by GNU time, since a child of Python inherits Python's."""
     start = time.perf_counter()
-    with subprocess.Popen(["/usr/bin/time", "-f", "%M", *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env) as child:
+    with subprocess.Popen(
+        ["/usr/bin/time", "-f", "%M", *command],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=env,
+    ) as child:
         assert child.stdout and child.stderr
         output, errors = child.stdout.read().decode(), child.stderr.read().decode()
         _, status, usage = os.wait4(child.pid, 0)
@@ -35,6 +44,12 @@ def run(*command: str | Path, env: Mapping[str, str] | None = None) -> Run:
 
 def best(runs: int, *command: str | Path, env: Mapping[str, str] | None = None) -> Run:
     return min(run(*command, env=env) for _ in range(runs))
+
+
+def support(name: str) -> Any:
+    """A module of the tests' mock servers and processes."""
+    sys.path.append(str(ROOT / "tests"))
+    return import_module(name)
 
 
 def code() -> str:
@@ -55,7 +70,11 @@ def request(model: str, rounds: int, result_size: int = 6_550) -> dict[str, Any]
         function = {"name": "read", "arguments": json.dumps({"path": f"lib/{n}.py"})}
         messages += [
             {"role": "user", "content": f"Now look at file {n}."},
-            {"role": "assistant", "content": None, "tool_calls": [{"id": f"c{n}", "type": "function", "function": function}]},
+            {
+                "role": "assistant",
+                "content": None,
+                "tool_calls": [{"id": f"c{n}", "type": "function", "function": function}],
+            },
             {"role": "tool", "tool_call_id": f"c{n}", "content": text},
         ]
     return {"model": model, "messages": messages}

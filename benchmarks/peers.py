@@ -56,7 +56,10 @@ def main() -> None:
             counts, seconds = zip(*(ours(tokenizer, file) for tokenizer in tokenizers), strict=True)
             times = []
             for peer, setup in PEERS.items():
-                results = [run(sys.executable, "-c", PROGRAM.format(setup=setup), ranks, file).output.split() for _ in range(RUNS)]
+                results = [
+                    run(sys.executable, "-c", PROGRAM.format(setup=setup), ranks, file).output.split()
+                    for _ in range(RUNS)
+                ]
                 assert int(results[0][0]) == counts[0], f"{peer} counts {results[0][0]}, tokwise {counts[0]}"
                 times.append(min(float(result[1]) for result in results))
             times += [each - idle for each in seconds]

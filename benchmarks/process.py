@@ -24,7 +24,9 @@ def start_and_hostile(folder: Path) -> None:
         times = []
         for data in inputs.values():
             (folder / "text").write_bytes(data)
-            times.append(best(20 if len(data) < MB else 3, TOKWISE, "count", "--tokenizer", tokenizer, folder / "text").seconds)
+            times.append(
+                best(20 if len(data) < MB else 3, TOKWISE, "count", "--tokenizer", tokenizer, folder / "text").seconds
+            )
         print(f"{tokenizer:14}" + "".join(f"{1000 * seconds:19.1f}" for seconds in times))
 
 
@@ -39,7 +41,9 @@ def threads(folder: Path) -> None:
     for name, path in (("one file of 1 GB", folder / "large"), ("4,000 files of 50 KB", folder / "many")):
         one, two = (best(3, TOKWISE, "count", "--threads", count, path) for count in "12")
         assert one.output == two.output
-        print(f"{name}: {one.seconds:.2f} s on one thread, {one.seconds / two.seconds:.2f}x on two, {two.peak_mb:.0f} MB")
+        print(
+            f"{name}: {one.seconds:.2f} s on one thread, {one.seconds / two.seconds:.2f}x on two, {two.peak_mb:.0f} MB"
+        )
 
 
 def bodies(folder: Path) -> None:

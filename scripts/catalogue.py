@@ -49,7 +49,12 @@ def spelled(amount: Decimal) -> str:
 
 def litellm_prices(entry: Json) -> list[Json]:
     def rates(suffix: str) -> Json:
-        found = {rate: entry.get(key + suffix) for rate, keys in LITELLM_RATES.items() for key in keys if key + suffix in entry}
+        found = {
+            rate: entry.get(key + suffix)
+            for rate, keys in LITELLM_RATES.items()
+            for key in keys
+            if key + suffix in entry
+        }
         return {rate: spelled(Decimal(price) * 1_000_000) for rate, price in found.items() if price}
 
     prices = rates("")
@@ -94,7 +99,9 @@ def genai_prices(listed: Any) -> list[Json]:
 
 def with_history(name: str, today: Json, history: list[Json]) -> list[Json]:
     """LiteLLM's fuller figures replace the period of genai-prices that they agree with."""
-    same = [all(period.get(rate) == today.get(rate) for rate in ("input", "output", "cache_read")) for period in history]
+    same = [
+        all(period.get(rate) == today.get(rate) for rate in ("input", "output", "cache_read")) for period in history
+    ]
     if not any(same):
         print(f"{name}: the lists disagree; LiteLLM's price is kept", file=sys.stderr)
         return [today]
@@ -121,7 +128,11 @@ def models(price_list: Json, table: Json) -> list[Json]:
     found: dict[str, Json] = {}
     for key, entry in sorted(price_list.items()):
         name = key.removeprefix("gemini/")
-        if entry.get("litellm_provider") in VENDORS and entry.get("mode") in ("chat", "responses") and TEXT_MODEL.match(name):
+        if (
+            entry.get("litellm_provider") in VENDORS
+            and entry.get("mode") in ("chat", "responses")
+            and TEXT_MODEL.match(name)
+        ):
             model, undated = litellm_model(entry), found.get(DATED.sub("", name))
             if DATED.search(name) and undated and undated["prices"] == model["prices"]:
                 undated.setdefault("aliases", []).append(name)
@@ -133,15 +144,24 @@ def models(price_list: Json, table: Json) -> list[Json]:
     for name, (source, *aliases) in table["from_genai_prices"].items():
         vendor, model = listed[source]
         aliases += [source] if source == f"{name}-latest" else []
-        found[name] = {"vendor": vendor, "aliases": aliases, "prices": genai_prices(model), "window": model.context_window}
+        found[name] = {
+            "vendor": vendor,
+            "aliases": aliases,
+            "prices": genai_prices(model),
+            "window": model.context_window,
+        }
         found[name]["price_factors"] = {"batch": "0.5"}
     found |= {name: dict(found[source]) for name, source in table["copies"].items() if name not in found}
-    found |= {name: {"vendor": vendor} for vendor, names in table["unpriced"].items() for name in names if name not in found}
+    found |= {
+        name: {"vendor": vendor} for vendor, names in table["unpriced"].items() for name in names if name not in found
+    }
 
     for name, model in found.items():
         for pattern, fields in table["rules"].items():
             model |= fields if re.match(pattern, name) else {}
-    return [{"name": name} | {k: v for k, v in found[name].items() if v not in (None, [], {})} for name in sorted(found)]
+    return [
+        {"name": name} | {k: v for k, v in found[name].items() if v not in (None, [], {})} for name in sorted(found)
+    ]
 
 
 def main() -> None:
@@ -160,7 +180,9 @@ def main() -> None:
     encode = json.JSONEncoder(separators=(",", ":")).encode
     lines = ",\n".join(encode(model) for model in models(json.loads(text, parse_float=Decimal), table))
     fields = "".join(f"{encode(key)}:{encode(value)},\n" for key, value in head.items())
-    (HERE.parent / "crates/tokwise/data/catalogue.json").write_text(f'{{{fields}"models":[\n{lines}\n]}}\n', encoding="utf-8")
+    (HERE.parent / "crates/tokwise/data/catalogue.json").write_text(
+        f'{{{fields}"models":[\n{lines}\n]}}\n', encoding="utf-8"
+    )
 
 
 if __name__ == "__main__":

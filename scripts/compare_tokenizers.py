@@ -49,8 +49,14 @@ def main() -> int:
             file.write_bytes(text.encode())
         for name, reference in references.items():
             lines = subprocess.check_output([TOKWISE, "count", "--json", "--tokenizer", name, *files]).splitlines()
-            wrong = [text for text, line in zip(texts, lines, strict=True) if json.loads(line)["tokens"] != reference(text)]
-            print(f"{name}: {len(texts) - len(wrong)} of {len(texts)} texts equal", *map(ascii, sorted(wrong, key=len)[:5]), sep="\n  ")
+            wrong = [
+                text for text, line in zip(texts, lines, strict=True) if json.loads(line)["tokens"] != reference(text)
+            ]
+            print(
+                f"{name}: {len(texts) - len(wrong)} of {len(texts)} texts equal",
+                *map(ascii, sorted(wrong, key=len)[:5]),
+                sep="\n  ",
+            )
             differing += len(wrong)
     return 1 if differing else 0
 

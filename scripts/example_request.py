@@ -10,7 +10,9 @@ Json = dict[str, Any]
 RANDOM = random.Random(7)
 NOUNS = ["order", "invoice", "refund", "basket", "coupon", "parcel", "customer", "stock", "receipt", "tariff"]
 VERBS = ["load", "price", "reserve", "cancel", "merge", "export", "validate", "archive"]
-SYSTEM = "You are a careful coding agent in the repository of a small web shop. Read before you edit, and run the tests."
+SYSTEM = (
+    "You are a careful coding agent in the repository of a small web shop. Read before you edit, and run the tests."
+)
 TOOLS = {
     "read_file": ("Returns a file with line numbers.", "path"),
     "search": ("Finds a pattern in the repository.", "pattern"),

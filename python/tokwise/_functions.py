@@ -113,7 +113,9 @@ def gauge(
     image_limit: int | None = None,
 ) -> Gauge:
     """What a request costs. `previous` is a report, or an earlier request and the response to it."""
-    history = History(request, model=model, api=api, tokenizer=tokenizer, previous=previous, window=window, image_limit=image_limit)
+    history = History(
+        request, model=model, api=api, tokenizer=tokenizer, previous=previous, window=window, image_limit=image_limit
+    )
     return history.gauge(draft, draft_images)
 
 

@@ -55,7 +55,13 @@ class Engine:
     def __new__(cls, tokenizer: str | PathLike[str] | Callable[[str], int] | None, models: str | None) -> Engine: ...
     def count(self, text: str, model: str | None) -> tuple[int, str, bool]: ...
     def measure(
-        self, body: bytes, api: str | None, model: str | None, report: str | None, window: int | None, image_limit: int | None
+        self,
+        body: bytes,
+        api: str | None,
+        model: str | None,
+        report: str | None,
+        window: int | None,
+        image_limit: int | None,
     ) -> Measurement: ...
     def prune(
         self, body: bytes, api: str | None, model: str | None, policy: Policy, state: str | None, at: float | None

@@ -64,7 +64,9 @@ class Transport:
         with self._lock:
             if kind not in self._clients:
                 library = _library(request)
-                self._clients[kind] = getattr(library, kind)(transport=self._inner, limits=library.Limits(max_connections=1000))
+                self._clients[kind] = getattr(library, kind)(
+                    transport=self._inner, limits=library.Limits(max_connections=1000)
+                )
             return self._clients[kind]
 
     def _prepare(self, request: Any, body: bytes) -> tuple[Any, _native.Exchange | None]:
@@ -77,7 +79,9 @@ class Transport:
         betas = headers.get_list("anthropic-beta", split_commas=True)
         if exchange.beta and exchange.beta not in betas:
             headers["anthropic-beta"] = ",".join([*betas, exchange.beta])
-        changed = type(request)(request.method, request.url, headers=headers, content=pruned or body, extensions=request.extensions)
+        changed = type(request)(
+            request.method, request.url, headers=headers, content=pruned or body, extensions=request.extensions
+        )
         return changed, exchange
 
     def _settle(self, exchange: _native.Exchange | None) -> None:
@@ -93,7 +97,9 @@ class Transport:
     def _relay(self, response: Any, exchange: _native.Exchange | None) -> Any:
         library, source, settle = _library(response), response.stream, self._settle
         if exchange is None:
-            return library.Response(response.status_code, headers=response.headers, stream=source, extensions=response.extensions)
+            return library.Response(
+                response.status_code, headers=response.headers, stream=source, extensions=response.extensions
+            )
         exchange.begin(response.status_code, response.headers.get("content-encoding", ""))
         feed = exchange.feed
 
@@ -120,7 +126,9 @@ class Transport:
                 finally:
                     settle(exchange)
 
-        return library.Response(response.status_code, headers=response.headers, stream=Tee(), extensions=response.extensions)
+        return library.Response(
+            response.status_code, headers=response.headers, stream=Tee(), extensions=response.extensions
+        )
 
     def handle_request(self, request: Any) -> Any:
         client, exchange = self._client(request, "Client"), None

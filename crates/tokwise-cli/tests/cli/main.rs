@@ -1,5 +1,6 @@
 //! The command, as its users meet it. Every run has a home folder of its own and a cleared environment.
 
+mod books;
 mod core;
 mod open_model;
 

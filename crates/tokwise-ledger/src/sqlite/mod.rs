@@ -229,3 +229,20 @@ impl FromSql for Value {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_named_and_loses_nothing_that_was_booked() {
+        let folder = tempfile::tempdir().unwrap();
+        let sqlite = Sqlite::new(folder.path().join("ledger.db"));
+        let entries: Vec<Entry> =
+            (0..2_000).map(|_| Entry::unreported_request(tokwise::Api::Gemini, "m", "c", None)).collect();
+        sqlite.append(&entries[..1]).unwrap();
+        sqlite.with_books(|connection| connection.pragma_update(None, "max_page_count", 1)).unwrap();
+        assert_eq!(crate::describe(&*sqlite.append(&entries).unwrap_err()), "database or disk is full");
+        assert_eq!(sqlite.append(&entries).unwrap(), 1_999);
+    }
+}

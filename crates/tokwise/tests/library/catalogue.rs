@@ -55,6 +55,9 @@ fn a_users_file_adds_and_overrides() {
         Some((Some(9), "gpt-5"))
     );
 
+    let tiered = Catalogue::built_in().with_overrides("[models.'gpt-5.5']\nprices.output = 25").unwrap();
+    assert_eq!(tiered.find("gpt-5.5").unwrap().prices[0].long_context_above, Some(272_000));
+
     let error = |file| Catalogue::built_in().with_overrides(file).unwrap_err().to_string();
     assert!(error("[models.x]\nwindwo = 1").starts_with("line 2: unknown field `windwo`"));
     assert!(error("[models.x]\nframing = 'y'").starts_with("models.\"x\": framing \"y\" is none of"));

@@ -130,6 +130,14 @@ fn what_the_body_does_not_tell_is_named() {
 }
 
 #[test]
+fn what_precedes_a_compaction_is_not_read() {
+    let mut request = body(Api::Anthropic, &talk(&[5_000]));
+    request["messages"][3]["content"] = json!([{"type": "compaction", "content": "It was long."}]);
+    let got = gauge(&request);
+    assert_eq!((got.tool_tokens, got.uncounted), (0, vec!["server-state".to_owned()]));
+}
+
+#[test]
 fn a_draft_costs_what_it_will_once_sent_and_only_it_is_counted() {
     for model in ["gpt-4o", "claude-haiku-4-5", "claude-opus-5-5", "gemini-3.5-flash"] {
         let mut chat = Conversation::new(model);

@@ -77,6 +77,26 @@ fn unread_kept_and_tool_loading_results_protect_but_never_go() {
 }
 
 #[test]
+fn a_cleared_result_keeps_what_it_says_besides_its_text() {
+    let long = "x".repeat(4_000);
+    let cleared = |api, pointer: &str, payload: Value| {
+        let mut request = body(api, &talk(&[0, 500]));
+        *request.pointer_mut(pointer).unwrap() = payload;
+        pruned(&request, &small(), None).0.pointer(pointer).unwrap().clone()
+    };
+    let gemini = |payload| cleared(Api::Gemini, "/contents/2/parts/0/functionResponse/response", payload);
+    assert_eq!(gemini(json!({"error": long})), json!({"error": PLACEHOLDER}));
+    assert_eq!(gemini(json!({"rows": [long], "more": true})), json!({"output": PLACEHOLDER}));
+    let shorter_than_its_replacement = json!({"ok": true, "count": 1234567890, "of": 123});
+    assert_eq!(gemini(shorter_than_its_replacement.clone()), shorter_than_its_replacement);
+
+    let marked = |text: &str| json!([{"type": "input_text", "text": text, "prompt_cache_breakpoint": {}}]);
+    assert_eq!(cleared(Api::OpenAiResponses, "/input/2/output", marked(&long)), marked(PLACEHOLDER));
+    let found = json!([{"type": "search_result", "content": [{"type": "text", "text": long}]}]);
+    assert_eq!(cleared(Api::Anthropic, "/messages/2/content/0/content", found), PLACEHOLDER);
+}
+
+#[test]
 fn a_prefix_bound_model_keeps_its_history_unless_told() {
     for model in ["claude-opus-5-5", "claude-not-yet-listed", "gpt-6.2-sol"] {
         let mut request = body(Api::Anthropic, &talk(&[900]));

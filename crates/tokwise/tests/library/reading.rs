@@ -18,8 +18,10 @@ fn the_shape_decides_the_api() {
 #[test]
 fn bad_input_names_the_place_and_the_cause() {
     let deep = format!("{}1{}", "[".repeat(300), "]".repeat(300));
-    let cases: [(&[u8], &str); 10] = [
+    let cases: [(&[u8], &str); 12] = [
         (b"", "line 1, column 1: empty; expected JSON"),
+        (br#"{"contents": [{"text": "Hi"}]}"#, "/contents/0: `parts` is missing"),
+        (br#"{"messages": [{"role": "user", "text": "Hi"}]}"#, "/messages/0: `content` is missing"),
         (b"hello", "line 1, column 1: not JSON: expected a value"),
         (b"{\n \"messages\": [{\"role\": \"us", "line 2, column 27: the JSON is cut off"),
         (b"{} {}", "line 1, column 4: more text follows the JSON value"),

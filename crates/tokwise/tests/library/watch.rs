@@ -101,7 +101,7 @@ fn the_longer_lifetime_loses_on_writes_and_wins_after_a_pause() {
     };
     assert_eq!(exchange(&watcher, &long(&first), 0, [0, 10_000]).saved_usd, "-0.0375".parse().ok());
     let paused = exchange(&watcher, &long(&then(&first, &[Answer("Ok."), User("Go.")])), 900, [10_000, 0]);
-    assert_eq!(paused.saved_usd.unwrap().round_dp(3), "0.057".parse().unwrap());
+    assert_eq!(paused.saved_usd, "0.0575".parse().ok());
 }
 
 #[test]

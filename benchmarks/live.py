@@ -1,0 +1,116 @@
+"""The MCP meter and the proxy on loopback, beside the same traffic without them: python benchmarks/live.py"""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+from common import TOKWISE, code, support
+
+processes, upstream = support("processes"), support("upstream")
+ECHO_SERVER = """
+import json, sys
+text = open("file.py").read()
+for line in sys.stdin:
+    print(json.dumps({"id": json.loads(line)["id"], "result": {"content": [{"type": "text", "text": text}]}}), flush=True)
+"""
+
+
+def median_ms(work: Callable[[int], object], times: int) -> float:
+    def once(number: int) -> float:
+        start = time.perf_counter()
+        work(number)
+        return 1000 * (time.perf_counter() - start)
+
+    return statistics.median(map(once, range(times)))
+
+
+def mcp(home: Path) -> None:
+    def median(*prefix: str) -> float:
+        command = [*prefix, sys.executable, "-c", ECHO_SERVER]
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=home, env=processes.environment(home)
+        ) as server:
+
+            def call(number: int) -> None:
+                assert server.stdin and server.stdout
+                request = {
+                    "id": number,
+                    "method": "tools/call",
+                    "params": {"name": "read", "arguments": {"path": "file.py"}},
+                }
+                server.stdin.write(json.dumps(request).encode() + b"\n")
+                server.stdin.flush()
+                server.stdout.readline()
+
+            return median_ms(call, 2000)
+
+    (home / "file.py").write_text(code()[:8000])
+    print(
+        f"MCP call with a result of 8 KB: {median():.3f} ms direct, {median(TOKWISE, 'mcp', '--'):.3f} ms through the meter"
+    )
+
+
+def poster(port: int) -> Callable[[str], None]:
+    connection = HTTPConnection("127.0.0.1", port)
+
+    def post(body: str) -> None:
+        connection.request("POST", "/v1/messages", body)
+        assert b"Hello" in connection.getresponse().read()
+
+    return post
+
+
+def growing_conversation(port: int, name: str) -> float:
+    """The median time of a request as a conversation grows from 400 to 800 KB."""
+    post, bodies = poster(port), [json.dumps(processes.conversation(name, turns)) for turns in range(92, 184)]
+    return median_ms(lambda number: post(bodies[number]), len(bodies))
+
+
+def latency(home: Path, server: Any, *ledger: str) -> None:
+    direct = growing_conversation(int(server.url.rpartition(":")[2]), "direct")
+    for policy in ("off", "auto"):
+        with processes.Proxy(home, server, "--policy", policy, *ledger) as proxy:
+            print(
+                f"proxy, policy {policy}: {growing_conversation(proxy.port, policy) - direct:+.2f} ms on the median request of 600 KB"
+            )
+
+
+def load(home: Path, server: Any) -> None:
+    with processes.Proxy(home, server, "--policy", "auto") as proxy, ThreadPoolExecutor(500) as pool:
+        server.hold()
+        streams = [pool.submit(proxy.send, processes.conversation(f"s{n}", 1) | {"stream": True}) for n in range(500)]
+        processes.wait_until(lambda: server.held == 500)
+        server.release()
+        print(f"{sum(stream.exception() is None for stream in streams)} of 500 streams, all open at once, came whole")
+
+        def talk(client: int) -> None:
+            post = poster(proxy.port)
+            for n in range(500):
+                post(json.dumps(processes.conversation(f"{client} {n // 10}", 1 + n % 10)))
+
+        for part in range(10):
+            list(pool.map(talk, range(4 * part, 4 * part + 4)))
+            resident = re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{proxy.process.pid}/status").read_text())
+            print(f"after {2000 * (part + 1)} requests: {int(resident[0]) / 1000:.0f} MB")
+    print(f"booked {processes.savings(home)['measured']['requests']} of 20500")
+
+
+def main() -> None:
+    server = upstream.Upstream(remembers=False)
+    with tempfile.TemporaryDirectory() as folder:
+        mcp(Path(folder))
+        latency(Path(folder, "latency"), server)
+        load(Path(folder, "load"), server)
+
+
+if __name__ == "__main__":
+    main()

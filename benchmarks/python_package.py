@@ -1,0 +1,47 @@
+"""The Python package on a request of 300 messages that it has not seen: pip install . litellm tiktoken
+
+Each run is a new process, which first counts a short request so that loading is not timed.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from common import request, run
+from peers import PEERS, write_ranks
+
+COUNTERS = {
+    "tokwise": "import tokwise; count = lambda messages: tokwise.count(messages, model='gpt-4o')",
+    "litellm": "import litellm; count = lambda messages: litellm.token_counter(model='gpt-4o', messages=messages)",
+    "tiktoken": PEERS["tiktoken"] + "\ncount = lambda messages: sum(len(encode(m['content'] or '')) for m in messages)",
+}
+PROGRAM = """import sys, time
+ranks, start = sys.argv[1], time.perf_counter()
+{setup}
+loaded = time.perf_counter() - start
+import json
+messages = json.load(open(sys.argv[2]))["messages"]
+count([{{"role": "user", "content": "warm up"}}])
+start = time.perf_counter()
+print(int(count(messages)), time.perf_counter() - start, loaded)"""
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        ranks, body = Path(folder, "o200k_base.tiktoken"), Path(folder, "request.json")
+        write_ranks(ranks)
+        body.write_text(json.dumps(request("gpt-4o", 100)))
+        offline = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        for name, setup in COUNTERS.items():
+            runs = [
+                run(sys.executable, "-c", PROGRAM.format(setup=setup), ranks, body, env=offline).output.split()
+                for _ in range(5)
+            ]
+            counting, loading = (1000 * min(float(each[column]) for each in runs) for column in (1, 2))
+            print(f"{name}: {runs[0][0]} tokens in {counting:.1f} ms, after {loading:.0f} ms of loading")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+//! Made-up transcripts of each agent.
+
+use rust_decimal::Decimal;
+use serde_json::{Value, json};
+use tokwise::Tokwise;
+use tokwise_audit::{Audit, By, CauseKind, Options, RemedyKind, Transcripts};
+
+fn audit_with(options: &Options, files: &[String]) -> Audit {
+    let folder = tempfile::tempdir().unwrap();
+    files
+        .iter()
+        .enumerate()
+        .for_each(|(n, text)| std::fs::write(folder.path().join(format!("{n}.jsonl")), text).unwrap());
+    Transcripts::find(&[folder.path().into()]).unwrap().audit(&Tokwise::new(), options, |_| ()).unwrap()
+}
+
+fn totals(files: &[String]) -> (u64, u64, u64, u64) {
+    let audit = audit_with(&Options::default(), files);
+    (audit.totals.requests, audit.totals.input_tokens, audit.totals.output_tokens, audit.skipped_lines)
+}
+
+fn lines(records: impl IntoIterator<Item = Value>) -> String {
+    records.into_iter().map(|record| format!("{record}\n")).collect()
+}
+
+fn time(second: u64) -> String {
+    jiff::Timestamp::from_second(1_796_000_000 + second as i64).unwrap().to_string()
+}
+
+fn answer(id: &str, output: Value) -> Value {
+    let message = json!({"id": id, "role": "assistant", "model": "claude-haiku-4-5", "usage": {"input_tokens": 100, "output_tokens": output}});
+    json!({"parentUuid": null, "type": "assistant", "sessionId": "s", "timestamp": time(0), "message": message})
+}
+
+/// Each turn reads 5,000 tokens with one MCP tool, and the cache is hit unless `pause` outlasts it.
+fn conversation(model: &str, turns: u64, pause: u64) -> String {
+    lines((0..turns).flat_map(|turn| {
+        let (input, at) = (10_000 + 5_020 * turn, time(turn * pause));
+        let read = if turn > 0 && pause < 300 { input - 5_020 } else { 0 };
+        let usage = json!({"input_tokens": 0, "cache_read_input_tokens": read, "cache_creation_input_tokens": input - read, "output_tokens": 10});
+        let call = json!({"type": "tool_use", "id": turn, "name": "mcp__docs__read", "input": {}});
+        let result = json!({"type": "tool_result", "tool_use_id": turn, "content": "x".repeat(20_000)});
+        [json!({"role": "user", "content": "Go on."}), json!({"role": "assistant", "id": turn, "model": model, "usage": usage, "content": [call]}), json!({"role": "user", "content": [result]})]
+            .map(|message| json!({"parentUuid": null, "type": message["role"], "sessionId": "s", "timestamp": at, "message": message}))
+    }))
+}
+
+#[test]
+fn claude_code_counts_each_answer_once_with_its_largest_output() {
+    let progress =
+        json!({"type": "progress", "parentUuid": "p", "data": {"agentId": "x", "message": answer("c", json!(7))}});
+    let first = lines([answer("a", json!(1)), answer("a", json!(50)), progress]);
+    let second = format!(
+        "\u{feff}{}{}\r\n\r\n{{\"cut\n{}",
+        answer("a", json!(3)),
+        answer("b", json!(9)),
+        answer("d", json!("many"))
+    );
+    assert_eq!(totals(&[first, second, "{\"other\": \"json\"}".into()]), (3, 300, 66, 2));
+}
+
+#[test]
+fn codex_skips_repeated_totals_and_what_a_fork_inherits() {
+    let event = |payload: Value| json!({"type": "event_msg", "payload": payload});
+    let count = |total: u64| {
+        event(
+            json!({"type": "token_count", "info": {"total_token_usage": {"total_tokens": total}, "last_token_usage": {"input_tokens": 100, "output_tokens": 5}}}),
+        )
+    };
+    let started = |turn: &str| event(json!({"type": "task_started", "turn_id": turn}));
+    let meta = json!({"type": "session_meta", "payload": {"id": "0195", "forked_from_id": "0190"}});
+    assert_eq!(
+        totals(&[lines([
+            meta,
+            started("0191"),
+            count(105),
+            started("0196"),
+            count(105),
+            count(210),
+            count(210),
+            count(315)
+        ])]),
+        (2, 200, 10, 0)
+    );
+}
+
+#[test]
+fn gemini_cli_reads_alike_as_one_document_and_as_lines() {
+    let message = json!({"id": "m", "type": "gemini", "tokens": {"input": 100, "tool": 4, "output": 5, "thoughts": 6}});
+    let document = serde_json::to_string_pretty(&json!({"projectHash": "p", "messages": [message]})).unwrap();
+    let appended = lines([
+        json!({"projectHash": "p"}),
+        json!({"id": "m", "type": "gemini", "tokens": null}),
+        message.clone(),
+        json!({"$set": {"messages": [message]}}),
+    ]);
+    assert_eq!([totals(&[document]), totals(&[appended])], [(1, 104, 11, 0); 2]);
+}
+
+#[test]
+fn pi_counts_a_forks_copies_once_and_an_aborted_turn_never() {
+    let entry = |second, input: u64| json!({"type": "message", "timestamp": time(second), "message": {"role": "assistant", "usage": {"input": input, "cacheRead": input, "output": input / 10}}});
+    let parent = [json!({"type": "session"}), entry(1, 50), entry(2, 0)];
+    assert_eq!(totals(&[lines(parent.clone()), lines(parent.into_iter().chain([entry(3, 50)]))]), (2, 200, 10, 0));
+}
+
+#[test]
+fn the_causes_add_up_to_the_cost_and_the_replay_to_the_bill() {
+    for pause in [10, 600] {
+        let audit = audit_with(&Options::default(), &[conversation("claude-opus-4-6", 20, pause)]);
+        let (cost, causes) =
+            (audit.totals.cost_usd.unwrap(), audit.causes.iter().filter_map(|cause| cause.cost_usd).sum::<Decimal>());
+        assert!((cost - causes).abs() < Decimal::new(1, 4), "{cost} {causes}");
+        assert_eq!(audit.replayed_input_usd, audit.reported_input_usd);
+        assert_eq!((audit.mcp_servers[0].name.as_deref(), audit.dearest_results[0].times_sent), (Some("docs"), 19));
+
+        let lifetime = audit.remedies.iter().find(|remedy| remedy.kind == RemedyKind::LongCache).unwrap();
+        assert_eq!(
+            (audit.causes[0].kind == CauseKind::CacheMiss, lifetime.dearer_conversations == 0),
+            (pause == 600, pause == 600)
+        );
+        assert!(audit.remedies.iter().any(|remedy| remedy.kind == RemedyKind::Auto && remedy.change_percent < -10.0));
+    }
+}
+
+#[test]
+fn pruning_saves_nothing_on_a_prefix_bound_model_and_an_unknown_one_is_unpriced() {
+    let bound = audit_with(&Options::default(), &[conversation("claude-opus-5-5", 20, 10)]);
+    let auto = bound.remedies.iter().find(|remedy| remedy.kind == RemedyKind::Auto).unwrap();
+    assert_eq!((auto.change_usd, auto.prefix_bound_conversations), (Decimal::ZERO, 1));
+
+    let unknown = audit_with(&Options::default(), &[conversation("acme-1", 2, 10)]);
+    assert_eq!((unknown.totals.cost_usd, unknown.totals.unpriced_tokens, unknown.remedies.len()), (None, 25_040, 0));
+    assert!(unknown.causes.iter().all(|cause| cause.cost_usd.is_none()));
+}
+
+#[test]
+fn days_and_periods_go_by_the_zone() {
+    let mut options = Options::default();
+    (options.by, options.since) = (Some(By::Day), time(3_600).parse().ok());
+    options.zone = Some(jiff::tz::offset(-3).to_time_zone());
+    let rows = audit_with(&options, &[conversation("claude-opus-4-6", 5, 3_600)]).rows;
+    let days: Vec<_> = rows.iter().map(|row| (row.key.as_deref().unwrap(), row.totals.requests)).collect();
+    assert_eq!(days, [("2026-11-29", 2), ("2026-11-30", 2)]);
+}

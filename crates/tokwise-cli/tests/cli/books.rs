@@ -1,0 +1,83 @@
+use std::io::Write;
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::{Home, assert_holds, finished};
+
+fn with_input(home: &Home, arguments: &str, input: impl ToString) -> (i32, String, String) {
+    let mut child =
+        home.command(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.to_string().as_bytes()).unwrap();
+    finished(child.wait_with_output().unwrap())
+}
+
+/// `cat` is the server, so each line comes back as the server's.
+#[cfg(unix)]
+fn call_tool(home: &Home, flags: &str, name: &str, path: &str) -> String {
+    let call = json!({"id": 1, "method": "tools/call", "params": {"name": name, "arguments": {"path": path}}});
+    let content = json!([{"type": "text", "text": "x".repeat(40)}, {"type": "image", "data": "y".repeat(4_000)}]);
+    let lines = format!("{call}\nnot JSON\nnor this\n{}\n", json!({"id": 1, "result": {"content": content}}));
+    let (status, stdout, stderr) =
+        with_input(home, &format!("mcp --tokenizer chars --root root {flags} -- cat"), &lines);
+    assert_eq!((status, stdout), (0, lines));
+    stderr
+}
+
+#[test]
+#[cfg(unix)]
+fn calls_are_booked_on_their_baseline_and_names_stay_text() {
+    let home = Home::new();
+    assert_holds(&home.stdout("savings"), &["has no entries yet", "tokwise mcp --"]);
+    home.write("root/a", "z".repeat(4_000)).write("outside", "z".repeat(4_000));
+    std::os::unix::fs::symlink(home.path("outside"), home.path("root/b")).unwrap();
+
+    assert_eq!(call_tool(&home, "--name =cmd()", "read", "a").matches("not JSON").count(), 1);
+    call_tool(&home, "--full-file read", "read", "a");
+    call_tool(&home, "--name linked", "read", "b");
+    assert_holds(&home.stdout("savings --by source --csv"), &["modelled,'=cmd(),", ",1,0,22,-22,,0,22"]);
+    let rows = home.json("savings --by source")["modelled_rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row["net_tokens"].clone())
+        .collect::<Vec<_>>();
+    assert_eq!(rows, [18, 978, -22]);
+    assert_holds(
+        &home.stdout("savings --by tool"),
+        &["linked/read", "-22", "Not measured", "uncapped for 1 --full-file call"],
+    );
+    assert_eq!(home.json("savings --until 2020-01-01")["modelled"]["calls"], 0);
+}
+
+#[test]
+fn the_audit_finds_the_usual_folder_and_the_report_spares_other_files() {
+    let home = Home::new();
+    assert_holds(&home.stdout("audit"), &["No requests were found"]);
+    let message =
+        json!({"id": "m", "role": "assistant", "model": "acme", "usage": {"input_tokens": 10, "output_tokens": 1}});
+    home.write(
+        ".claude/projects/p/s.jsonl",
+        json!({"parentUuid": null, "type": "assistant", "cwd": "=1+1", "message": message}).to_string(),
+    );
+    assert_holds(&home.stdout("audit"), &["unpriced for 1 request"]);
+    assert_holds(&home.stdout("audit --by project --csv"), &["'=1+1,1,10,0,0,1,,1,11"]);
+
+    assert_eq!(home.write("notes.txt", "mine").run("report -o notes.txt").0, 1);
+    assert_holds(&home.run("audit notes.txt").2, &["notes.txt: no transcript of"]);
+    home.stdout("report");
+    assert_holds(&home.read("tokwise-report.html"), &["unpriced"]);
+}
+
+#[test]
+fn the_status_line_shows_unknown_as_unknown() {
+    let line = |status| with_input(&Home::new(), "statusline", status).1;
+    let usage = json!({"input_tokens": 10, "cache_creation_input_tokens": 1_990, "cache_read_input_tokens": 40_000});
+    let context = json!({"context_window_size": 200_000, "current_usage": usage});
+    let known = json!({"model": {"display_name": "Opus"}, "cost": {"total_cost_usd": 1.5}, "context_window": context});
+    assert_eq!(line(known), "Opus ███░░░░░░░ 42,000 / 200,000 (21%) · cache 95% · ~$1.50\n");
+    assert_eq!(
+        line(json!({"context_window": {"current_usage": null}})),
+        "context unknown · cache unknown · cost unknown\n"
+    );
+}

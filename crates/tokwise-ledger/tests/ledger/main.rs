@@ -1,0 +1,51 @@
+//! One suite for both stores, and what only a file can suffer.
+
+mod file;
+#[cfg(unix)]
+mod server;
+mod suite;
+
+use tokwise::savings::{Baseline, Run, ToolCall};
+use tokwise_ledger::Entry;
+
+/// A call that nets this many tokens.
+fn call(source: &str, tool: &str, net: i64) -> Entry {
+    let saving = Run::new(0).saving(ToolCall::new((10_008 + net) as u64, 10_000, 0), Baseline::FullFile);
+    Entry::call(source, tool, "chars", Baseline::FullFile, saving)
+}
+
+#[test]
+fn the_suite_holds_on_sqlite() {
+    for (name, case) in suite::CASES {
+        println!("{name}");
+        case(tempfile::tempdir().unwrap().path().join("new/ledger.db").to_str().unwrap());
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn the_suite_holds_on_postgresql() {
+    use std::io::Write;
+
+    let Some(server) = server::Server::start() else {
+        assert!(std::env::var_os("CI").is_none(), "CI must have PostgreSQL");
+        // Written past the test harness, which would hide it.
+        return writeln!(std::io::stderr(), "left out: the ledger's tests on PostgreSQL, which is not installed")
+            .unwrap();
+    };
+    for (name, case) in suite::CASES {
+        println!("{name}");
+        case(&server.new_database(name));
+    }
+    let url = server.new_database("newer");
+    tokwise_ledger::Ledger::at(&url).unwrap().append(&[]).unwrap();
+    server.sql("newer", "UPDATE tokwise_schema SET version = 99");
+    assert!(
+        tokwise_ledger::Ledger::at(&url)
+            .unwrap()
+            .append(&[call("a", "t", 1)])
+            .unwrap_err()
+            .to_string()
+            .contains("newer release")
+    );
+}

@@ -1,0 +1,178 @@
+//! What both stores must do. Each case gets the location of a ledger that does not exist yet.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokwise::prune::Options;
+use tokwise::watch::{Outcome, Watcher};
+use tokwise::{Api, Catalogue, Request, Tokwise, Usage};
+use tokwise_ledger::{Entry, Labels, Ledger, Query, Savings};
+
+use crate::call;
+
+type Case = fn(&str);
+
+pub const CASES: [(&str, Case); 7] = [
+    ("idempotent", an_entry_is_booked_once),
+    ("debt", debt_is_kept_for_each_source_over_its_whole_history),
+    ("measured", unknown_figures_stay_unknown),
+    ("imported", an_import_run_twice_adds_nothing),
+    ("memory", a_conversation_is_known_to_another_process),
+    ("crowd", eight_processes_that_start_at_once_lose_nothing),
+    ("killed", a_killed_writer_leaves_every_committed_entry),
+];
+
+fn by(ledger: &Ledger, rows: &str, since: Option<&str>) -> Savings {
+    let mut query = Query::default();
+    (query.by, query.since) = (rows.parse().ok(), since.map(|time| time.parse().unwrap()));
+    query.zone = Some(jiff::tz::Offset::from_seconds(5 * 3600 + 2700).unwrap().to_time_zone());
+    ledger.savings(&query).unwrap()
+}
+
+fn calls(location: &str) -> i128 {
+    by(&Ledger::at(location).unwrap(), "", None).modelled.calls
+}
+
+fn an_entry_is_booked_once(location: &str) {
+    let (ledger, entries) = (Ledger::at(location).unwrap(), [call("a", "'; DROP TABLE calls\0", 5), call("a", "t", 5)]);
+    assert_eq!((calls(location), by(&ledger, "", None).measured.net_usd), (0, None));
+    assert_eq!([&entries[..1], &entries, &entries].map(|entries| ledger.append(entries).unwrap()), [1, 1, 0]);
+    assert_eq!(by(&ledger, "tool", None).modelled_rows[0].key.as_deref(), Some("a/'; DROP TABLE calls\u{fffd}"));
+}
+
+fn debt_is_kept_for_each_source_over_its_whole_history(location: &str) {
+    let ledger = Ledger::at(location).unwrap();
+    let at = |time: &str| format!("2026-12-01T{time}:00Z").parse::<Timestamp>().unwrap();
+    let entries =
+        [("a", -1_700, "10:00"), ("b", 50, "11:00"), ("a", 900, "18:14"), ("a", 900, "18:15"), ("b", -20, "19:00")];
+    ledger.append(&entries.map(|(source, net, time)| call(source, "t", net).at(at(time)))).unwrap();
+    let rows = |savings: Savings| {
+        let each = savings.modelled_rows.into_iter().map(|row| {
+            format!(
+                "{} {} {} {}",
+                row.key.unwrap(),
+                row.sums.net_tokens,
+                row.sums.credited_tokens,
+                row.sums.debt_tokens
+            )
+        });
+        each.collect::<Vec<_>>()
+    };
+    assert_eq!(rows(by(&ledger, "source", None)), ["a 100 100 0", "b 30 50 20"]);
+    assert_eq!(rows(by(&ledger, "day", None)), ["2026-12-01 -750 50 800", "2026-12-02 880 100 -780"]);
+    assert_eq!(rows(by(&ledger, "source", Some("2026-12-01T18:15:00Z"))), ["a 900 100 -800", "b -20 0 20"]);
+}
+
+fn request(model: &str, team: &str, saved: &str) -> Entry {
+    let (mut usage, mut labels) = (Usage::new(2_000, 100), Labels::default());
+    usage.model = Some(model.into());
+    labels.add(&format!("team.name={team}")).unwrap();
+    let mut outcome = Outcome::untouched(usage, Catalogue::built_in(), Timestamp::UNIX_EPOCH);
+    (outcome.saved_tokens, outcome.saved_usd) = (7, saved.parse().ok());
+    Entry::request(Api::OpenAiChat, &outcome).labelled(&labels)
+}
+
+fn unknown_figures_stay_unknown(location: &str) {
+    let ledger = Ledger::at(location).unwrap();
+    let unreported = Entry::unreported_request(Api::Gemini, "gpt-4o", "c", "-0.5".parse().ok());
+    ledger
+        .append(&[
+            request("gpt-4o", "web", "0.25"),
+            request("gpt-4o", "web", "-1"),
+            request("acme", "core", "?"),
+            unreported,
+        ])
+        .unwrap();
+    let savings = by(&ledger, "label:team.name", None);
+    let rows: Vec<_> = savings
+        .measured_rows
+        .iter()
+        .map(|row| format!("{:?} {:?} {:?} {:?}", row.key, row.sums.input_tokens, row.sums.cost_usd, row.sums.net_usd))
+        .collect();
+    assert_eq!(
+        rows,
+        [
+            "None None None Some(-0.5)",
+            "Some(\"core\") Some(2000) None None",
+            "Some(\"web\") Some(4000) Some(0.012) Some(-0.75)"
+        ]
+    );
+    let total = savings.measured;
+    assert_eq!((total.requests, total.unpriced_requests, total.unreported_requests, total.net_tokens), (4, 2, 1, 21));
+}
+
+fn an_import_run_twice_adds_nothing(location: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, ledger) = (folder.path().join("old.db"), Ledger::at(location).unwrap());
+    assert!(ledger.import(&path).unwrap_err().to_string().contains("old.db"));
+    let old = Ledger::at(&path).unwrap();
+    old.append(
+        &(0..6_000).map(|n| call("a", "t", n % 7 - 3)).chain([request("gpt-4o", "web", "1")]).collect::<Vec<_>>(),
+    )
+    .unwrap();
+    assert_eq!([(); 2].map(|()| ledger.import(&path).unwrap()), [(6_001, 6_001), (0, 6_001)]);
+    assert_eq!(by(&ledger, "label:team.name", None), by(&old, "label:team.name", None));
+}
+
+fn a_conversation_is_known_to_another_process(location: &str) {
+    let conversation = |texts: &[&str], second: i64| {
+        let messages: Vec<_> = texts
+            .iter()
+            .zip(["user", "assistant"].iter().cycle())
+            .map(|(text, role)| serde_json::json!({"role": role, "content": text}))
+            .collect();
+        let watcher = Watcher::new(Tokwise::new(), Options::off()).with_store(Arc::new(Ledger::at(location).unwrap()));
+        let body = serde_json::json!({"messages": messages}).to_string();
+        watcher
+            .send(&Request::parse(body.as_bytes()).unwrap(), Timestamp::from_second(second).unwrap())
+            .unwrap()
+            .pending
+            .conversation()
+    };
+    let first = conversation(&["a"], 0);
+    assert_eq!(conversation(&["a", "b", "c"], 1), first);
+    assert_eq!(conversation(&["edited", "b", "c", "d", "e"], 2), first);
+    assert_ne!(conversation(&["other"], 3), first);
+}
+
+/// Runs [`writer`] in a process of its own.
+fn spawn_writer(location: &str, entries: usize) -> Child {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .args(["--exact", "suite::writer", "--ignored", "--nocapture"])
+        .env("LEDGER", location)
+        .env("ENTRIES", entries.to_string());
+    command.stdout(Stdio::piped()).spawn().unwrap()
+}
+
+#[test]
+#[ignore = "the other tests run it as a child process"]
+fn writer() {
+    let (Ok(location), Ok(entries)) = (std::env::var("LEDGER"), std::env::var("ENTRIES")) else { return };
+    let ledger = Ledger::at(location).unwrap();
+    for _ in 0..entries.parse().unwrap() {
+        assert_eq!(ledger.append(&[call("a", "t", 1)]).unwrap(), 1);
+        println!("committed");
+    }
+}
+
+fn eight_processes_that_start_at_once_lose_nothing(location: &str) {
+    for writer in [(); 8].map(|()| spawn_writer(location, 50)) {
+        assert!(writer.wait_with_output().unwrap().status.success());
+    }
+    assert_eq!(calls(location), 400);
+}
+
+fn a_killed_writer_leaves_every_committed_entry(location: &str) {
+    let mut writer = spawn_writer(location, 1_000_000);
+    let mut commits = BufReader::new(writer.stdout.take().unwrap())
+        .lines()
+        .filter(|line| line.as_ref().unwrap().ends_with("committed"));
+    assert!(commits.nth(99).is_some());
+    writer.kill().unwrap();
+    let committed = 100 + commits.count() as i128;
+    writer.wait().unwrap();
+    assert!((committed..=committed + 1).contains(&calls(location)));
+}

@@ -1,0 +1,93 @@
+import gzip
+import json
+import signal
+import subprocess
+import sys
+
+from processes import TOKWISE, Proxy, conversation, environment, savings, wait_until
+
+PRUNING = ("--policy", "threshold", "--tokenizer", "chars", "--protect", "1500", "--minimum", "2000")
+STREAM = conversation("a", 1) | {"stream": True}
+
+
+def cleared(upstream):
+    return upstream.seen[-1][1].count(b"content cleared")
+
+
+def test_what_was_cleared_is_cleared_again_after_a_restart(home, upstream):
+    for turns in (3, 4):
+        with Proxy(home, upstream, *PRUNING) as proxy:
+            proxy.send(conversation("a", turns))
+        assert cleared(upstream) == 2
+    (row,) = savings(home, "--by", "conversation")["measured_rows"]
+    assert (row["requests"], row["net_tokens"]) == (2, 4 * 992)
+    assert not any(b"secret" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+def test_a_pruned_body_goes_on_with_headers_that_describe_it(home, upstream):
+    with Proxy(home, upstream, *PRUNING) as proxy:
+        proxy.send(gzip.compress(json.dumps(conversation("a", 3)).encode()), {"content-encoding": "gzip"})
+    assert (cleared(upstream), "content-encoding" in upstream.seen[0][0]) == (2, False)
+
+
+def test_a_prefix_bound_model_is_named_once_and_only_its_marks_change(home, upstream):
+    body = conversation("a", 5) | {"model": "claude-opus-5-5", "cache_control": {"type": "ephemeral"}}
+    with Proxy(home, upstream, *PRUNING, "--cache-ttl", "1h") as proxy:
+        proxy.send(body)
+        proxy.send(body)
+    assert json.loads(upstream.seen[0][1]) == body | {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    assert proxy.log.read_text().count("binds its reasoning") == 1
+
+
+def test_labels_attribute_cost_and_go_no_further(home, upstream):
+    with Proxy(home, upstream, "--label", "team=core") as proxy:
+        proxy.send(conversation("a", 1))
+        proxy.send(conversation("b", 1), {"x-tokwise-label": "team=web, user=ada"})
+        wait_until(lambda: proxy.metric("gen_ai_client_inference_usage_input_tokens_total") == 2000)
+        assert (
+            proxy.open("/healthz").status,
+            proxy.open("/v1/responses", headers={"upgrade": "websocket"}).status,
+        ) == (200, 426)
+    assert [row["key"] for row in savings(home, "--by", "label:team")["measured_rows"]] == ["core", "web"]
+    assert [("x-tokwise-label" in headers) for headers, _ in upstream.seen] == [False, False]
+
+
+def test_sigterm_lets_a_stream_finish(home, upstream):
+    upstream.hold()
+    with Proxy(home, upstream) as proxy:
+        response = proxy.open("/v1/messages", STREAM)
+        proxy.process.terminate()
+        upstream.release()
+        assert b"message_stop" in response.read()
+        assert proxy.process.wait(60) == 0
+    assert savings(home)["measured"]["output_tokens"] == 20
+
+
+def test_a_stream_that_is_cut_at_shutdown_is_booked_with_its_input(home, upstream):
+    upstream.hold()
+    with Proxy(home, upstream) as proxy, proxy.open("/v1/messages", STREAM) as response:
+        response.readline()
+        proxy.process.send_signal(signal.SIGINT)
+    measured = savings(home)["measured"]
+    assert (measured["cut_short_requests"], measured["cost_usd"], measured["output_tokens"]) == (1, "0.005", None)
+
+
+def test_an_unwritable_ledger_stops_no_traffic_and_is_told_once(home, upstream):
+    with Proxy(home, upstream, "--ledger", home) as proxy:
+        proxy.send(conversation("a", 1))
+        proxy.send(conversation("a", 2))
+    assert proxy.log.read_text().count("it is a folder") == 1
+
+
+def test_run_keeps_the_users_upstream_and_passes_on_the_exit_status(home, upstream):
+    agent = f"""
+import os, urllib.request
+urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", {json.dumps(conversation("a", 1)).encode()}).read()
+print(os.environ["ENABLE_TOOL_SEARCH"])
+raise SystemExit(7)"""
+    variables = environment(home) | {"ANTHROPIC_BASE_URL": upstream.url}
+    done = subprocess.run(
+        [TOKWISE, "run", "--", sys.executable, "-c", agent], env=variables, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (7, "true\n")
+    assert done.stderr == "tokwise: 1 request; 1,000 tokens in (0% cached), 20 out; $0.0055 at list prices\n"
