@@ -63,7 +63,7 @@ def slices(size: int) -> Iterator[str]:
     return (f"{n}\n{text[at : at + size]}" for n, at in enumerate(cycle(range(0, len(text) - size, size))))
 
 
-def request(model: str, rounds: int, result_size: int = 6_550) -> dict[str, Any]:
+def request(model: str, rounds: int, result_size: int = 6_070) -> dict[str, Any]:
     """A Chat Completions body of three messages a round. 100 rounds are about 157,000 tokens."""
     messages: list[dict[str, Any]] = []
     for n, text in zip(range(rounds), slices(result_size), strict=False):

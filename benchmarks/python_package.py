@@ -1,6 +1,7 @@
 """The Python package on a request of 300 messages that it has not seen: pip install . litellm tiktoken
 
-Each run is a new process, which first counts a short request so that loading is not timed.
+Each run is a new process. It counts a short request so that loading is not timed, then one large request, then
+another with other text. The second shows a process that has been running for a while.
 """
 
 import json
@@ -24,23 +25,27 @@ loaded = time.perf_counter() - start
 import json
 messages = json.load(open(sys.argv[2]))["messages"]
 count([{{"role": "user", "content": "warm up"}}])
-start = time.perf_counter()
-print(int(count(messages)), time.perf_counter() - start, loaded)"""
+times = []
+for part in messages[:300], messages[300:]:
+    start = time.perf_counter()
+    tokens = int(count(part))
+    times.append(time.perf_counter() - start)
+print(tokens, loaded, *times)"""
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         ranks, body = Path(folder, "o200k_base.tiktoken"), Path(folder, "request.json")
         write_ranks(ranks)
-        body.write_text(json.dumps(request("gpt-4o", 100)))
+        body.write_text(json.dumps(request("gpt-4o", 200)))
         offline = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
         for name, setup in COUNTERS.items():
             runs = [
                 run(sys.executable, "-c", PROGRAM.format(setup=setup), ranks, body, env=offline).output.split()
                 for _ in range(5)
             ]
-            counting, loading = (1000 * min(float(each[column]) for each in runs) for column in (1, 2))
-            print(f"{name}: {runs[0][0]} tokens in {counting:.1f} ms, after {loading:.0f} ms of loading")
+            loading, first, second = (1000 * min(float(each[column]) for each in runs) for column in (1, 2, 3))
+            print(f"{name}: loads in {loading:.0f} ms; first request {first:.1f} ms; second {second:.1f} ms ({runs[0][0]} tokens)")
 
 
 if __name__ == "__main__":

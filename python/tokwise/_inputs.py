@@ -51,6 +51,8 @@ def as_json(value: object) -> bytes:
     if isinstance(value, str):
         # Half a surrogate pair becomes its JSON escape.
         return value.encode(errors="backslashreplace")
+    if dumped := _native.dump_plain(value):
+        return dumped
     import json
 
     try:

@@ -5,7 +5,6 @@
 
 use jiff::civil::Date;
 use rust_decimal::Decimal;
-use rust_decimal::prelude::ToPrimitive;
 use tokwise::cache::{Cause, Lifetime, Miss};
 use tokwise::{Catalogue, Model};
 
@@ -31,7 +30,7 @@ pub(crate) struct Burden {
 }
 
 pub(crate) fn float(amount: Option<Decimal>) -> f64 {
-    amount.and_then(|amount| amount.to_f64()).unwrap_or(0.0)
+    amount.map_or(0.0, |amount| amount.mantissa() as f64 / 10f64.powi(amount.scale() as i32))
 }
 
 /// The lifetime that most of the thread's cache writes had.

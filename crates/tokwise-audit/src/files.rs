@@ -138,9 +138,7 @@ fn read(path: &Path) -> io::Result<Option<(Vec<Thread>, u64)>> {
     let mut reader = BufReader::with_capacity(1 << 17, source);
     let (mut format, mut line, mut lines, mut skipped): (Option<Box<dyn Format>>, _, u64, u64) =
         (None, Vec::new(), 0, 0);
-    while reader.by_ref().take(LONGEST_RECORD).read_until(b'\n', &mut line)? > 0
-        && (format.is_some() || lines < MOST_UNKNOWN_LINES)
-    {
+    while read_line(&mut reader, &mut line)? > 0 && (format.is_some() || lines < MOST_UNKNOWN_LINES) {
         let content = |line: &[u8]| line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii().len();
         // Gemini CLI's older form is one indented document.
         let is_document = lines == 0 && content(&line) == 1 && line.contains(&b'{');
@@ -168,4 +166,13 @@ fn read(path: &Path) -> io::Result<Option<(Vec<Thread>, u64)>> {
         thread.id = path.file_stem().unwrap_or_default().to_string_lossy().into();
     }
     Ok(threads.map(|threads| (threads, skipped)))
+}
+
+/// `read_until`, with a search for the line's end that is several times as fast.
+fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<usize> {
+    let buffer = reader.fill_buf()?;
+    let Some(end) = memchr::memchr(b'\n', buffer) else { return reader.take(LONGEST_RECORD).read_until(b'\n', line) };
+    line.extend_from_slice(&buffer[..=end]);
+    reader.consume(end + 1);
+    Ok(end + 1)
 }

@@ -13,9 +13,8 @@ use crate::entry::{Table, check_key};
 /// Every time zone's days start on a quarter of an hour, so the database sums by those.
 pub(crate) const QUARTER_HOUR: i64 = 15 * 60 * 1000;
 
-/// What is summed for each request, in SQL that both databases read. Null adds nothing.
-pub(crate) const REQUEST_TERMS: [&str; 15] = [
-    "1",
+/// The figures of a request that are summed.
+pub(crate) const REQUEST_FIGURES: [&str; 9] = [
     "input_tokens",
     "cache_read_tokens",
     "cache_write_tokens",
@@ -23,15 +22,11 @@ pub(crate) const REQUEST_TERMS: [&str; 15] = [
     "cost",
     "saved_tokens",
     "saved",
-    "CASE WHEN input_tokens IS NULL THEN 1 END",
-    "CASE WHEN output_tokens IS NULL THEN 1 END",
-    "CASE WHEN cost IS NULL THEN 1 END",
-    "CASE WHEN saved IS NULL THEN 1 END",
-    "CASE WHEN miss_tokens IS NOT NULL THEN 1 END",
-    "CASE WHEN miss_cost IS NOT NULL THEN 1 END",
+    "miss_tokens",
     "miss_cost",
 ];
-pub(crate) type RequestSums = [i128; REQUEST_TERMS.len()];
+/// Each figure's sum; for each, how many requests state it; and the number of requests.
+pub(crate) type RequestSums = [i128; 2 * REQUEST_FIGURES.len() + 1];
 /// Calls, before, after, credit, and calls on the full-file baseline.
 pub(crate) type CallSums = [i128; 5];
 
@@ -221,23 +216,10 @@ impl Savings {
 }
 
 fn measured(sums: RequestSums) -> Measured {
-    let [
-        requests,
-        input,
-        read,
-        written,
-        output,
-        cost,
-        net_tokens,
-        saved,
-        unreported,
-        without_output,
-        unpriced,
-        unsaved,
-        misses,
-        priced_misses,
-        miss_cost,
-    ] = sums;
+    let [input, read, written, output, cost, net_tokens, saved, _, miss_cost, stated @ ..] = sums;
+    let [with_input, _, _, with_output, with_cost, _, with_saving, misses, priced_misses, requests] = stated;
+    let [unreported, without_output, unpriced, unsaved] =
+        [with_input, with_output, with_cost, with_saving].map(|with| requests - with);
     let dollars = |billionths: i128, is_known: bool| {
         Decimal::try_from_i128_with_scale(billionths, 9).ok().filter(|_| is_known).map(|sum| sum.normalize())
     };

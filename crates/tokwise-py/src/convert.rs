@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString};
 use pyo3::{IntoPyObjectExt, create_exception};
 use serde_json::Value;
 
@@ -55,5 +55,43 @@ fn object(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
             members.into_iter().try_for_each(|(key, member)| dict.set_item(key, object(py, member)?))?;
             Ok(dict.into_any())
         }
+    }
+}
+
+/// Writes dicts, lists and scalars as JSON, several times as fast as Python's `json`. `None` for anything else.
+#[pyfunction]
+pub fn dump_plain(value: &Bound<PyAny>) -> Option<Vec<u8>> {
+    let mut out = Vec::new();
+    write(value, 0, &mut out).map(|()| out)
+}
+
+fn write(value: &Bound<PyAny>, depth: usize, out: &mut Vec<u8>) -> Option<()> {
+    let mut sequence = |brackets: &[u8; 2], members: &mut dyn Iterator<Item = (Option<Bound<PyAny>>, Bound<PyAny>)>| {
+        out.push(brackets[0]);
+        for (position, (key, member)) in members.enumerate() {
+            out.extend((position > 0).then_some(b','));
+            if let Some(key) = key {
+                serde_json::to_writer(&mut *out, key.cast::<PyString>().ok()?.to_str().ok()?).ok()?;
+                out.push(b':');
+            }
+            write(&member, depth + 1, out)?;
+        }
+        out.push(brackets[1]);
+        Some(())
+    };
+    if depth > tokwise::json::MAX_DEPTH {
+        None
+    } else if let Ok(dict) = value.cast_exact::<PyDict>() {
+        sequence(b"{}", &mut dict.iter().map(|(key, member)| (Some(key), member)))
+    } else if let Ok(list) = value.cast_exact::<PyList>() {
+        sequence(b"[]", &mut list.iter().map(|item| (None, item)))
+    } else if let Ok(text) = value.cast_exact::<PyString>() {
+        serde_json::to_writer(out, text.to_str().ok()?).ok()
+    } else if let Ok(float) = value.cast_exact::<PyFloat>() {
+        serde_json::to_writer(out, &serde_json::Number::from_f64(float.value())?).ok()
+    } else if let Ok(flag) = value.extract::<Option<bool>>() {
+        serde_json::to_writer(out, &flag).ok()
+    } else {
+        serde_json::to_writer(out, &value.cast_exact::<PyInt>().ok()?.extract::<i64>().ok()?).ok()
     }
 }

@@ -15,7 +15,7 @@ mod _native {
     use tokwise::savings::{Balance, Baseline, Run, ToolCall};
 
     #[pymodule_export]
-    use crate::convert::{InputError, StateError, TokenizerError, TokwiseError};
+    use crate::convert::{InputError, StateError, TokenizerError, TokwiseError, dump_plain};
     #[pymodule_export]
     use crate::engine::{Engine, Measurement, Policy};
     #[pymodule_export]

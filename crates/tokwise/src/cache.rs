@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Model, Rates, Usage};
 
 /// More entries than any lookback reaches.
-const MOST_ENTRIES: usize = 64;
+const MOST_ENTRIES: usize = 32;
 /// Anthropic's terms, which are assumed where a model's are unknown.
 const USUAL: Terms = Terms { read: 0.1, write: 1.25, lifetime: 300, minimum: 1024, lookback: 20, marks: Vec::new() };
 
@@ -135,7 +135,8 @@ impl Entries {
         };
         let live =
             self.0.iter().filter(|&&Entry(item, hash, expiry)| now < expiry && prefixes.get(item) == Some(&hash));
-        let mut items: Vec<usize> = live.map(|entry| entry.0).filter(|&item| in_reach(item)).collect();
+        let mut items = Vec::with_capacity(self.0.len());
+        items.extend(live.map(|entry| entry.0).filter(|&item| in_reach(item)));
         items.sort_unstable();
         items
     }

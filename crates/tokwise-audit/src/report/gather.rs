@@ -144,11 +144,10 @@ impl Gathered {
                 (Totals::of(request.figures, priced.cost), request.at.and_then(|at| Timestamp::from_second(at).ok()));
             last_model = priced.model.map_or(&thread.names[usize::from(request.model)], |model| &model.name);
             if let Some(by) = options.by {
-                let date =
-                    |format: &str| at.map(|at| zone.to_datetime(at).strftime(format).to_string()).unwrap_or_default();
+                let day = || at.map(|at| zone.to_datetime(at).date().to_string()).unwrap_or_default();
                 let key = match by {
-                    By::Day => date("%F"),
-                    By::Month => date("%Y-%m"),
+                    By::Day => day(),
+                    By::Month => day().chars().take("2026-12".len()).collect(),
                     By::Model => last_model.into(),
                     By::Project => thread.project.clone(),
                     By::Conversation => thread.id.clone(),

@@ -12,7 +12,7 @@ use tokwise::watch;
 
 use crate::entry::Table;
 use crate::rest::Rest;
-use crate::savings::{CallSums, REQUEST_TERMS, RequestSums};
+use crate::savings::{CallSums, REQUEST_FIGURES, RequestSums};
 use crate::{Backend, Entry, Failure, Query, newer_release};
 
 /// The database's version is the number of these that it has had. Never edit a released one.
@@ -85,16 +85,16 @@ impl Postgres {
         self.rest.attempt(|| self.run(MEMORY_PATIENCE, work))
     }
 
-    /// Runs `SELECT key, sum(term)… FROM source GROUP BY key`, within the query's times.
+    /// Runs `SELECT key, terms… FROM source GROUP BY key`, within the query's times.
     fn sum<const N: usize>(
         &self,
         table: Table,
         query: &Query,
-        terms: [&str; N],
+        terms: &[String],
         source: &str,
     ) -> Result<Vec<(String, [i128; N])>, Failure> {
         let key = query.key(table, |key| format!("labels ->> '{key}'")).unwrap_or("NULL::text".into());
-        let sums = terms.map(|term| format!("coalesce(sum({term}), 0)::text")).join(", ");
+        let sums = terms.iter().map(|term| format!("coalesce({term}, 0)::text")).collect::<Vec<_>>().join(", ");
         let sql = format!(
             "SELECT coalesce(({key})::text, ''), {sums} FROM {source} WHERE at >= $1 AND at < $2 GROUP BY ({key})"
         );
@@ -172,7 +172,9 @@ impl Backend for Postgres {
     }
 
     fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure> {
-        self.sum(Table::Requests, query, REQUEST_TERMS, "tokwise_requests")
+        let [sums, counts] =
+            ["sum", "count"].map(|function| REQUEST_FIGURES.map(|figure| format!("{function}({figure})")));
+        self.sum(Table::Requests, query, &[&sums[..], &counts, &["count(*)".into()]].concat(), "tokwise_requests")
     }
 
     /// A source's credit is the highest that its running sum has been, so an entry is credited what it adds to that.
@@ -187,7 +189,14 @@ impl Backend for Postgres {
         self.sum(
             Table::Calls,
             query,
-            ["1", "before_tokens", "after_tokens", "credit", "CASE WHEN baseline = 'full-file' THEN 1 END"],
+            &[
+                "count(*)",
+                "sum(before_tokens)",
+                "sum(after_tokens)",
+                "sum(credit)",
+                "count(*) FILTER (WHERE baseline = 'full-file')",
+            ]
+            .map(String::from),
             &source,
         )
     }

@@ -2,19 +2,19 @@
 
 pub(crate) mod file;
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, TransactionBehavior, params, params_from_iter};
+use rustc_hash::FxHashMap as HashMap;
 use tokwise::savings::Balance;
 use tokwise::watch;
 
 use crate::entry::{Table, Value};
 use crate::rest::Rest;
-use crate::savings::{CallSums, REQUEST_TERMS, RequestSums};
+use crate::savings::{CallSums, REQUEST_FIGURES, RequestSums};
 use crate::{Backend, Entry, Failure, Query};
 use file::Schema;
 
@@ -111,7 +111,7 @@ impl Sqlite {
             "SELECT CAST({key} AS TEXT), {columns} FROM {} WHERE {filter} ORDER BY seq",
             table.name()
         ))?;
-        let (mut rows, mut sums) = (select.query([])?, HashMap::new());
+        let (mut rows, mut sums) = (select.query([])?, HashMap::default());
         while let Some(row) = rows.next()? {
             if let Some(terms) = terms(row)? {
                 let sum = slot(&mut sums, row.get_ref(0)?.as_str_or_null()?.unwrap_or_default(), [0; N]);
@@ -154,15 +154,20 @@ impl Backend for Sqlite {
 
     fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure> {
         let filter = format!("at >= {} AND at < {}", query.range().start, query.range().end);
-        self.fold(Table::Requests, query, &REQUEST_TERMS.join(", "), &filter, |row| {
-            Ok(Some(std::array::from_fn(|term| {
-                if let Ok(ValueRef::Integer(value)) = row.get_ref(term + 1) { value.into() } else { 0 }
-            })))
+        self.fold(Table::Requests, query, &REQUEST_FIGURES.join(", "), &filter, |row| {
+            let mut terms: RequestSums = Default::default();
+            terms[2 * REQUEST_FIGURES.len()] = 1;
+            for figure in 0..REQUEST_FIGURES.len() {
+                if let ValueRef::Integer(value) = row.get_ref(1 + figure)? {
+                    (terms[figure], terms[REQUEST_FIGURES.len() + figure]) = (value.into(), 1);
+                }
+            }
+            Ok(Some(terms))
         })
     }
 
     fn sum_calls(&self, query: &Query) -> Result<Vec<(String, CallSums)>, Failure> {
-        let (mut balances, range) = (HashMap::new(), query.range());
+        let (mut balances, range) = (HashMap::default(), query.range());
         // An entry's credit depends on its source's whole history, so none is filtered out before it is booked.
         self.fold(
             Table::Calls,

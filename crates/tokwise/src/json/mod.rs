@@ -30,6 +30,8 @@ struct Node {
 pub struct Document<'a> {
     text: &'a str,
     nodes: Vec<Node>,
+    /// If not, keys are compared as they are spelled.
+    has_escaped_key: bool,
 }
 
 impl<'a> Document<'a> {
@@ -58,15 +60,18 @@ pub struct Json<'d, 'a> {
 }
 
 impl<'d, 'a> Json<'d, 'a> {
+    #[inline]
     pub fn span(self) -> Range<usize> {
         self.document.nodes.get(self.index as usize).map_or(0..0, |node| node.start as usize..node.end as usize)
     }
 
     /// The value as it is spelled; empty where it is absent.
+    #[inline]
     pub fn raw(self) -> &'a str {
         &self.document.text[self.span()]
     }
 
+    #[inline]
     pub fn kind(self) -> Kind {
         match self.document.text.as_bytes()[self.span()].first() {
             None | Some(b'n') => Kind::Null,
@@ -79,14 +84,17 @@ impl<'d, 'a> Json<'d, 'a> {
     }
 
     /// Present, and not null.
+    #[inline]
     pub fn exists(self) -> bool {
         self.kind() != Kind::Null
     }
 
+    #[inline]
     pub fn some(self) -> Option<Self> {
         self.exists().then_some(self)
     }
 
+    #[inline]
     pub fn or(self, other: Self) -> Self {
         if self.exists() { self } else { other }
     }
@@ -124,9 +132,23 @@ impl<'d, 'a> Json<'d, 'a> {
 
     /// Where a key repeats, the last one holds, as it does for the providers.
     pub fn get(self, key: &str) -> Self {
-        self.members().filter(|(name, _)| name.is(key)).last().map_or(self.absent(), |(_, value)| value)
+        let (Document { text, nodes, has_escaped_key }, mut found) = (self.document, ABSENT);
+        if *has_escaped_key {
+            return self.members().filter(|(name, _)| name.is(key)).last().map_or(self.absent(), |(_, value)| value);
+        }
+        let mut children = self.children(Kind::Object);
+        while let (Some(name), Some(value)) = (children.next(), children.next()) {
+            let Node { start, end, .. } = nodes[name.index as usize];
+            if (end - start) as usize == key.len() + 2
+                && text.as_bytes()[start as usize + 1..].starts_with(key.as_bytes())
+            {
+                found = value.index;
+            }
+        }
+        Self { index: found, ..self }
     }
 
+    #[inline]
     pub fn text(self) -> Option<Text<'a>> {
         Some(Text::Escaped(self.raw().strip_prefix('"')?.strip_suffix('"')?))
     }
@@ -140,6 +162,7 @@ impl<'d, 'a> Json<'d, 'a> {
         self.str().unwrap_or_default()
     }
 
+    #[inline]
     pub fn is(self, word: &str) -> bool {
         self.text().is_some_and(|text| text.is(word))
     }
@@ -230,5 +253,5 @@ pub fn chain(earlier: u64, next: u64) -> u64 {
 
 /// Runs `read` on JSON that was cut from a parsed document. Anything else reads as null.
 pub fn reread<'a, T>(raw: &'a str, read: impl FnOnce(Json<'_, 'a>) -> T) -> T {
-    read(Document::of(raw).unwrap_or(Document { text: "", nodes: Vec::new() }).root())
+    read(Document::of(raw).unwrap_or(Document { text: "", nodes: Vec::new(), has_escaped_key: false }).root())
 }

@@ -37,10 +37,13 @@ impl<'a> Document<'a> {
         if bytes.len() > MAX_BYTES {
             return Err(syntax_error(bytes, 0, "larger than the limit of 1 GiB"));
         }
-        let mut parser = Parser { bytes, nodes: Vec::with_capacity((bytes.len() / 4).min(256)) };
+        let mut parser =
+            Parser { bytes, escapes: 0, has_escaped_key: false, nodes: Vec::with_capacity((bytes.len() / 4).min(80)) };
         let start = parser.skip_space(if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
         let (at, cause) = match parser.value(start, 0).map(|end| parser.skip_space(end)) {
-            Ok(end) => return Ok((Self { text, nodes: parser.nodes }, &text[end..])),
+            Ok(end) => {
+                return Ok((Self { text, nodes: parser.nodes, has_escaped_key: parser.has_escaped_key }, &text[end..]));
+            }
             Err(_) if start == bytes.len() => (start, "empty; expected JSON"),
             Err((at, _)) if at >= bytes.len() => (bytes.len(), "the JSON is cut off"),
             Err(fault) => fault,
@@ -64,6 +67,8 @@ fn syntax_error(bytes: &[u8], at: usize, cause: &str) -> Error {
 struct Parser<'a> {
     bytes: &'a [u8],
     nodes: Vec<Node>,
+    escapes: usize,
+    has_escaped_key: bool,
 }
 
 impl Parser<'_> {
@@ -108,7 +113,9 @@ impl Parser<'_> {
                 if self.peek(at) != b'"' {
                     return Err((at, "not JSON: expected a key in double quotes"));
                 }
+                let escapes = self.escapes;
                 at = self.value(at, depth).map(|end| self.skip_space(end))?;
+                self.has_escaped_key |= self.escapes != escapes;
                 if self.peek(at) != b':' {
                     return Err((at, "not JSON: expected `:`"));
                 }
@@ -123,7 +130,7 @@ impl Parser<'_> {
         }
     }
 
-    fn string(&self, mut at: usize) -> Step<usize> {
+    fn string(&mut self, mut at: usize) -> Step<usize> {
         loop {
             at = self.skip_plain(at);
             at += match (self.peek(at), self.peek(at + 1)) {
@@ -135,8 +142,13 @@ impl Parser<'_> {
                 },
                 (b'\\', _) => return Err((at + 1, "not JSON: unknown escape")),
                 (0..0x20, _) => return Err((at, "not JSON: a line break or control character inside a string")),
-                _ => 1,
+                // Too few bytes are left to skip them at once.
+                _ => {
+                    at += 1;
+                    continue;
+                }
             };
+            self.escapes += 1;
         }
     }
 

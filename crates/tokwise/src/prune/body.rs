@@ -118,7 +118,7 @@ impl Tokwise {
 
         let needs_marks =
             request.api == Api::Anthropic || matches!(counter.catalogue.framing(&counter.model), Framing::Anthropic(_));
-        let marks = if needs_marks { outline.marks(request) } else { usual_marks(&outline.items) };
+        let marks = if needs_marks { outline.marks(request) } else { usual_marks(&outline.items).collect() };
         let asked =
             if request.marks.last().is_some_and(|mark| mark.is_long) { Lifetime::Long } else { Lifetime::Short };
         let mut caching = Caching::new(&counter.model, options, marks, [retimed.unwrap_or(asked), asked]);

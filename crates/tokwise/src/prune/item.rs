@@ -109,6 +109,17 @@ impl<'a> Sizes<'a> {
         Self { counted: vec![Cell::new(None); items.len()], items, counter, placeholder: OnceCell::new() }
     }
 
+    /// Takes a list that starts with its own.
+    pub fn extend(&mut self, items: Cow<'a, [Item<'a>]>) {
+        self.counted.resize(items.len(), Cell::new(None));
+        self.items = items;
+    }
+
+    /// What clearing the item gives back.
+    pub fn gain(&self, index: usize) -> u64 {
+        self.tokens(index).saturating_sub(self.placeholder())
+    }
+
     pub fn placeholder(&self) -> u64 {
         *self.placeholder.get_or_init(|| self.counter.text(PLACEHOLDER.into()) as u64)
     }
@@ -150,6 +161,9 @@ impl<'a> Sizes<'a> {
 
     /// Whether clearing the item makes it smaller, counting no more of it than shows that.
     pub fn shrinks(&self, index: usize) -> bool {
+        if let Source::Tokens(tokens) = self.items[index].source {
+            return tokens > self.placeholder();
+        }
         // Gemini's structured result is replaced by an object, not by the bare placeholder.
         if matches!(self.items[index].part(), Some(Content::Result(result)) if result.structure().is_some()) {
             return self.tokens(index) > self.placeholder() + OBJECT_FRAMING;

@@ -27,6 +27,7 @@ mod plan;
 mod reason;
 pub(crate) mod state;
 mod threshold;
+mod trail;
 
 use jiff::Timestamp;
 

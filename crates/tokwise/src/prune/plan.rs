@@ -1,28 +1,33 @@
 //! Runs a policy on a list of items, and keeps its state.
 
+use std::borrow::Cow;
+use std::cell::{Ref, RefCell};
 use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::item::{Identity, Sizes};
+use super::item::Sizes;
 use super::state::Memory;
+use super::trail::{Ends, Hashes, Layout};
 use super::{Item, Kind, Options, Policy, Reason, State, auto, threshold};
 use crate::cache::{Lifetime, Split, Terms};
 use crate::conversation::Content;
-use crate::json::{Text, chain};
+use crate::json::Text;
 use crate::{Model, Result, Tokwise, grouped};
 
-/// Stands for the placeholder in the hash of a prompt.
-const CLEARED: u64 = u64::MAX;
 /// Results of abandoned branches that a state remembers, in case the conversation returns to one.
 const MOST_FORGOTTEN: usize = 1024;
 
 /// The results to clear. Their exact sizes are counted only if asked for.
 pub struct Plan<'a> {
     pub(crate) sizes: Sizes<'a>,
+    layout: Layout,
+    hashes: Hashes,
+    ends: RefCell<Ends>,
+    is_cleared: Vec<bool>,
+    /// The cleared items in order, and those of them that the state did not have.
     cleared: Vec<usize>,
-    /// For each item, whether the state had it cleared before.
-    already: Vec<bool>,
+    new: Vec<usize>,
     reason: Reason,
     notes: Vec<String>,
     pub(crate) caching: Caching,
@@ -76,9 +81,9 @@ impl Caching {
 }
 
 /// Where a provider that caches by itself is taken to mark.
-pub(super) fn usual_marks(items: &[Item]) -> Vec<usize> {
+pub(super) fn usual_marks(items: &[Item]) -> impl Iterator<Item = usize> {
     let preamble = items.first().filter(|item| item.kind == Kind::Preamble && items.len() > 1).map(|_| 0);
-    preamble.into_iter().chain(items.len().checked_sub(1)).collect()
+    preamble.into_iter().chain(items.len().checked_sub(1))
 }
 
 impl Tokwise {
@@ -95,7 +100,7 @@ impl Tokwise {
         state: Option<&mut State>,
     ) -> Result<Plan<'a>> {
         let counter = self.counter(Some(model), None)?;
-        let caching = Caching::new(&counter.model, options, usual_marks(items), [options.lifetime; 2]);
+        let caching = Caching::new(&counter.model, options, usual_marks(items).collect(), [options.lifetime; 2]);
         Plan::make(Sizes::new(items.into(), counter), caching, 0, options, state)
     }
 }
@@ -109,22 +114,29 @@ impl<'a> Plan<'a> {
         options: &Options,
         state: Option<&mut State>,
     ) -> Result<Self> {
-        let already = vec![false; sizes.items.len()];
         let mut plan = Self {
-            sizes,
+            is_cleared: vec![false; sizes.items.len()],
+            layout: Layout::default(),
+            hashes: Hashes::default(),
+            ends: RefCell::default(),
             cleared: Vec::new(),
-            already,
+            new: Vec::new(),
             reason: Reason::Off,
             notes: Vec::new(),
-            caching,
             hits: [None; 2],
+            sizes,
+            caching,
         };
+        plan.layout.extend(&plan.sizes.items);
         if state.is_none() && options.policy != Policy::Auto {
-            (plan.cleared, plan.reason) =
-                plan.candidates(options).map_or_else(|reason| (Vec::new(), reason), |all| (all, Reason::Threshold));
+            plan.clear(plan.candidates(options).map(|all| (all, Reason::Threshold)));
             return plan.sizes.counter.check().map(|()| plan);
         }
         let mut memory = state.as_ref().map(|state| state.0.clone()).unwrap_or_default();
+        plan.hashes.extend_keys(&plan.sizes.items);
+        if plan.may_edit(options).is_ok() {
+            plan.recall(&memory.cleared);
+        }
         plan.decide(&mut memory, framing, options);
         plan.sizes.counter.check()?;
         match state {
@@ -134,6 +146,24 @@ impl<'a> Plan<'a> {
                 .push("with no state, the prompt cache is taken to be cold; --state lets it keep its promise".into()),
         }
         Ok(plan)
+    }
+
+    /// Plans the next request, in time that grows with what is new. For the audit's replay: `items` must start
+    /// with the plan's own, and the model, its prices, the state and the options but for their time be the same.
+    #[doc(hidden)]
+    pub fn go_on(&mut self, items: &'a [Item<'a>], options: &Options, state: &mut State) {
+        self.sizes.extend(Cow::Borrowed(items));
+        self.is_cleared.resize(items.len(), false);
+        self.layout.extend(items);
+        self.hashes.extend_keys(items);
+        for marks in
+            [&mut self.caching.sent.marks, &mut self.caching.plain.marks].into_iter().filter(|marks| !marks.is_empty())
+        {
+            marks.clear();
+            marks.extend(usual_marks(items));
+        }
+        self.notes.clear();
+        self.decide(&mut state.0, 0, options);
     }
 
     fn may_edit(&self, options: &Options) -> Result<(), Reason> {
@@ -149,43 +179,44 @@ impl<'a> Plan<'a> {
         if options.is_frozen {
             Err(Reason::StateOutOfReach)
         } else {
-            threshold::candidates(&self.sizes, &self.already, options)
+            threshold::candidates(&self.sizes, &self.layout, &self.is_cleared, options)
         }
     }
 
     fn decide(&mut self, memory: &mut Memory, framing: u64, options: &Options) {
-        let identities: Vec<Identity> = self.sizes.items.iter().map(Item::identity).collect();
-        let keys = self.keys(&identities);
-        if self.may_edit(options).is_ok() {
-            self.recall(&memory.cleared, &keys);
-        }
-        let (now, positions) = (options.at.as_second(), positions(&self.sizes.items));
-        let plain_prefixes = self.prefixes(&identities, &[]);
-        let mut prefixes = self.prefixes(&identities, &self.cleared);
-        let reachable = memory.cache.reachable(&prefixes, &positions, &self.caching.sent, now);
-        let plain_hit = memory.plain_cache.reachable(&plain_prefixes, &positions, &self.caching.plain, now).pop();
+        let now = options.at.as_second();
+        self.hashes.extend_prefixes(&self.sizes.counter.model.name, &self.is_cleared);
+        let [sent, plain] = &self.hashes.prefixes;
+        let reachable = memory.cache.reachable(sent, &self.layout.positions, &self.caching.sent, now);
+        let plain_hit = memory.plain_cache.reachable(plain, &self.layout.positions, &self.caching.plain, now).pop();
         self.hits = [reachable.last().copied(), plain_hit];
 
         let room = options.window.or(self.sizes.counter.model.max_input()).map(|window| window.saturating_sub(framing));
-        let chosen = self.candidates(options).and_then(|all| match options.policy {
+        self.clear(self.candidates(options).and_then(|all| match options.policy {
             Policy::Auto => self.weigh(all, &reachable, room, memory, options),
             _ => Ok((all, Reason::Threshold)),
-        });
-        let (new, reason) = chosen.unwrap_or_else(|reason| (Vec::new(), reason));
-        self.reason = reason;
-        if !new.is_empty() {
-            self.cleared.extend(&new);
-            self.cleared.sort_unstable();
-            prefixes = self.prefixes(&identities, &self.cleared);
-            self.hits[0] = memory.cache.reachable(&prefixes, &positions, &self.caching.sent, now).pop();
-            memory.cleared.extend(new.iter().map(|&index| keys[index]));
-            self.forget_abandoned(&mut memory.cleared, &keys);
+        }));
+        if let Some(&first) = self.new.first() {
+            self.hashes.extend_prefixes(&self.sizes.counter.model.name, &self.is_cleared);
+            self.hits[0] = reachable.into_iter().rfind(|&entry| entry < first);
+            memory.cleared.extend(self.new.iter().map(|&index| self.hashes.keys[index]));
+            self.forget_abandoned(&mut memory.cleared);
         }
-        memory.cache.send(&prefixes, self.hits[0], &self.caching.sent, now);
-        memory.plain_cache.send(&plain_prefixes, self.hits[1], &self.caching.plain, now);
+        memory.cache.send(&self.hashes.prefixes[0], self.hits[0], &self.caching.sent, now);
+        memory.plain_cache.send(&self.hashes.prefixes[1], self.hits[1], &self.caching.plain, now);
         if options.policy == Policy::Auto {
             self.book(memory, room);
         }
+    }
+
+    fn clear(&mut self, chosen: Result<(Vec<usize>, Reason), Reason>) {
+        (self.new, self.reason) = chosen.unwrap_or_else(|reason| (Vec::new(), reason));
+        let Some(&first) = self.new.first() else { return };
+        self.new.iter().for_each(|&index| self.is_cleared[index] = true);
+        self.cleared.extend(&self.new);
+        self.cleared.sort_unstable();
+        self.hashes.prefixes[0].truncate(first);
+        self.ends.get_mut().0[0].truncate(first);
     }
 
     fn weigh(
@@ -196,8 +227,8 @@ impl<'a> Plan<'a> {
         memory: &Memory,
         options: &Options,
     ) -> Result<(Vec<usize>, Reason), Reason> {
-        let gains: Vec<(usize, u64)> = all.iter().map(|&index| (index, self.gain(index))).collect();
-        let (ends, plain) = (&self.ends(&self.cleared), self.split(&[], self.hits[1], &self.caching.plain));
+        let gains: Vec<(usize, u64)> = all.iter().map(|&index| (index, self.sizes.gain(index))).collect();
+        let (plain, ends) = (self.expect().plain, &*self.ends());
         let situation = auto::Situation { terms: &self.caching.sent, ends, reachable, gains: &gains, plain, room };
         let (staying, reason) = auto::choose(&situation, memory, options)?;
         Ok((all.split_off(staying), reason))
@@ -216,31 +247,21 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// For each item, a hash of it and its place. Other results' payloads are left out, since the caller may clear them.
-    fn keys(&self, identities: &[Identity]) -> Vec<u64> {
-        let mut place = 0;
-        let key = |(item, identity): (&Item, &Identity)| {
-            place = if item.kind == Kind::Preamble { place } else { chain(place, identity.slot) };
-            chain(place, identity.payload)
+    fn recall(&mut self, remembered: &[u64]) {
+        let remembered: HashSet<u64> = remembered.iter().copied().collect();
+        let is_due = |&index: &usize| {
+            index < self.layout.read_until
+                && self.sizes.items[index].kind == Kind::Result
+                && remembered.contains(&self.hashes.keys[index])
         };
-        self.sizes.items.iter().zip(identities).map(key).collect()
+        self.cleared = self.layout.results.iter().copied().filter(is_due).collect();
+        self.cleared.iter().for_each(|&index| self.is_cleared[index] = true);
     }
 
-    fn recall(&mut self, remembered: &[u64], keys: &[u64]) {
-        let items = &self.sizes.items;
-        let read_until = items.iter().rposition(|item| matches!(item.kind, Kind::Answer | Kind::Call)).unwrap_or(0);
-        let mut sorted = remembered.to_vec();
-        sorted.sort_unstable();
-        self.cleared = (0..read_until)
-            .filter(|&index| items[index].kind == Kind::Result && sorted.binary_search(&keys[index]).is_ok())
-            .collect();
-        self.cleared.iter().for_each(|&index| self.already[index] = true);
-    }
-
-    fn forget_abandoned(&self, remembered: &mut Vec<u64>, keys: &[u64]) {
+    fn forget_abandoned(&self, remembered: &mut Vec<u64>) {
         let mut excess = remembered.len().saturating_sub(self.cleared.len() + MOST_FORGOTTEN);
         if excess > 0 {
-            let current: HashSet<u64> = self.cleared.iter().map(|&index| keys[index]).collect();
+            let current: HashSet<u64> = self.cleared.iter().map(|&index| self.hashes.keys[index]).collect();
             remembered.retain(|key| {
                 let goes = excess > 0 && !current.contains(key);
                 excess -= usize::from(goes);
@@ -249,41 +270,22 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// For each item, a hash of the prompt up to its end.
-    fn prefixes(&self, identities: &[Identity], cleared: &[usize]) -> Vec<u64> {
-        let (mut hash, mut cleared) =
-            (Text::Plain(&self.sizes.counter.model.name).fingerprint(), cleared.iter().peekable());
-        let extend = |(index, identity): (usize, &Identity)| {
-            hash = chain(hash, chain(identity.slot, cleared.next_if_eq(&&index).map_or(identity.payload, |_| CLEARED)));
-            hash
-        };
-        identities.iter().enumerate().map(extend).collect()
-    }
-
-    pub(crate) fn gain(&self, index: usize) -> u64 {
-        self.sizes.tokens(index).saturating_sub(self.sizes.placeholder())
-    }
-
-    /// The tokens up to the end of each item, with these results cleared.
-    pub(crate) fn ends(&self, cleared: &[usize]) -> Vec<u64> {
-        let (mut end, mut cleared) = (0, cleared.iter().peekable());
-        let extend = |index: usize| {
-            end += self.sizes.tokens(index) - cleared.next_if_eq(&&index).map_or(0, |_| self.gain(index));
-            end
-        };
-        (0..self.sizes.items.len()).map(extend).collect()
-    }
-
-    fn split(&self, cleared: &[usize], hit: Option<usize>, terms: &Terms) -> Split {
-        let ends = self.ends(cleared);
-        let [hit, cached, total] =
-            [hit, terms.marks.last().copied(), ends.len().checked_sub(1)].map(|item| item.map_or(0, |item| ends[item]));
-        terms.split(hit, cached, total)
+    /// The tokens up to the end of each item, as it is sent.
+    pub(crate) fn ends(&self) -> Ref<'_, [u64]> {
+        if self.ends.borrow().0[0].len() < self.is_cleared.len() {
+            self.ends.borrow_mut().extend(&self.sizes, &self.is_cleared);
+        }
+        Ref::map(self.ends.borrow(), |ends| &ends.0[0][..])
     }
 
     fn expect(&self) -> Forecast {
-        let sent = self.split(&self.cleared, self.hits[0], &self.caching.sent);
-        Forecast { sent, plain: self.split(&[], self.hits[1], &self.caching.plain) }
+        let split = |ends: &[u64], hit: Option<usize>, terms: &Terms| {
+            let places = [hit, terms.marks.last().copied(), ends.len().checked_sub(1)];
+            let [hit, cached, total] = places.map(|item| item.map_or(0, |item| ends[item]));
+            terms.split(hit, cached, total)
+        };
+        let sent = split(&self.ends(), self.hits[0], &self.caching.sent);
+        Forecast { sent, plain: split(&self.ends.borrow().0[1], self.hits[1], &self.caching.plain) }
     }
 
     /// The positions of the results to clear, oldest first.
@@ -306,12 +308,12 @@ impl<'a> Plan<'a> {
     }
 
     pub(crate) fn was_cleared_before(&self, index: usize) -> bool {
-        self.already[index]
+        self.is_cleared[index] && self.new.binary_search(&index).is_err()
     }
 
     /// Whether it clears anything that the state had not cleared before.
     pub fn clears_anew(&self) -> bool {
-        self.cleared.iter().any(|&index| !self.already[index])
+        !self.new.is_empty()
     }
 
     /// The cleared results with their sizes, which are counted now where planning did not need them.
@@ -322,9 +324,9 @@ impl<'a> Plan<'a> {
         let describe = |&index: &usize| {
             let id = if let Some(Content::Result(result)) = self.sizes.items[index].part() { result.id } else { None };
             Cleared {
-                id: id.map(|id| id.decode().into()),
+                id: id.map(Text::decode).map(Into::into),
                 tokens: self.sizes.tokens(index),
-                is_new: !self.already[index],
+                is_new: !self.was_cleared_before(index),
             }
         };
         let cleared = self.cleared.iter().map(describe).collect();
@@ -336,7 +338,7 @@ impl<'a> Plan<'a> {
     /// # Errors
     /// If the tokenizer fails.
     pub fn reclaimed_tokens(&self) -> Result<u64> {
-        let total = self.cleared.iter().map(|&index| self.gain(index)).sum();
+        let total = self.cleared.iter().map(|&index| self.sizes.gain(index)).sum();
         self.sizes.counter.check().map(|()| total)
     }
 
@@ -348,16 +350,4 @@ impl<'a> Plan<'a> {
         let forecast = self.expect();
         self.sizes.counter.check().map(|()| forecast)
     }
-}
-
-/// Each item's place in a cache's lookback, where a run of calls or of results is one position.
-fn positions(items: &[Item]) -> Vec<usize> {
-    let (mut position, mut previous) = (0, Kind::Preamble);
-    let place = |item: &Item| {
-        let continues_run =
-            (item.kind == Kind::Call && previous == Kind::Call) || (item.kind.is_result() && previous.is_result());
-        (position, previous) = (position + usize::from(!continues_run), item.kind);
-        position
-    };
-    items.iter().map(place).collect()
 }

@@ -5,27 +5,33 @@
 //! for all of it.
 
 use super::item::Sizes;
+use super::trail::Layout;
 use super::{Kind, Options, Reason};
 
 /// The results that may be cleared now, oldest first, or why there are none.
-pub(super) fn candidates(sizes: &Sizes, already: &[bool], options: &Options) -> Result<Vec<usize>, Reason> {
-    let kinds = || sizes.items.iter().map(|item| item.kind);
-    if !kinds().any(Kind::is_result) {
+pub(super) fn candidates(
+    sizes: &Sizes,
+    layout: &Layout,
+    already: &[bool],
+    options: &Options,
+) -> Result<Vec<usize>, Reason> {
+    if layout.results.is_empty() {
         return Err(Reason::NoResults);
     }
-    let turns = kinds().filter(|&kind| kind == Kind::UserTurn).count();
-    if turns < options.min_turns {
-        return Err(Reason::TooFewTurns { turns });
+    if layout.user_turns < options.min_turns {
+        return Err(Reason::TooFewTurns { turns: layout.user_turns });
     }
-    let read_until = kinds().rposition(|kind| matches!(kind, Kind::Answer | Kind::Call)).unwrap_or(0);
-
     let (mut newer, mut gathered, mut found) = (0, 0, Vec::new());
-    for (index, kind) in kinds().enumerate().rev().filter(|(_, kind)| kind.is_result()) {
+    for &index in layout.results.iter().rev() {
         // Each sum stops counting once it has reached its limit.
         if newer <= options.protect {
             newer += if already[index] { sizes.placeholder() } else { sizes.tokens(index) };
         }
-        if newer <= options.protect || index > read_until || kind == Kind::KeptResult || already[index] {
+        if newer <= options.protect
+            || already[index]
+            || index > layout.read_until
+            || sizes.items[index].kind == Kind::KeptResult
+        {
             continue;
         }
         if gathered < options.minimum {

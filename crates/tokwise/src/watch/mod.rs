@@ -173,7 +173,7 @@ impl Watcher {
             sent.repeats.sort_unstable();
         }
         sent.expiry = options.at.as_second() + plan.caching.sent.lifetime;
-        sent.cached_tokens = plan.caching.sent.marks.last().map_or(0, |&mark| plan.ends(plan.indices())[mark]);
+        sent.cached_tokens = plan.caching.sent.marks.last().map_or(0, |&mark| plan.ends()[mark]);
         sent.state = state.0;
 
         let cause = previous.and_then(|previous| {

@@ -34,8 +34,8 @@ pub(super) struct Difference {
 impl Difference {
     /// `repeats` are the items that ask again for a cleared result or answer that; those from `first_new` on are new.
     pub fn of(plan: &Plan, repeats: &[usize], first_new: usize) -> Result<Self> {
-        let (ends, sizes, caching) = (plan.ends(plan.indices()), &plan.sizes, &plan.caching);
-        let cleared = plan.indices().iter().map(|&item| (ends[item], plan.gain(item) as i64));
+        let (ends, sizes, caching) = (plan.ends(), &plan.sizes, &plan.caching);
+        let cleared = plan.indices().iter().map(|&item| (ends[item], sizes.gain(item) as i64));
         let new_repeats = &repeats[repeats.partition_point(|&item| item < first_new)..];
         let new_inputs = sizes.items.iter().skip(first_new).filter(|item| item.kind != Kind::Answer).count();
         let repeated_calls = new_repeats.iter().filter(|&&item| sizes.items[item].kind == Kind::Call);

@@ -58,6 +58,24 @@ fn unknown_prices_are_assumed_aloud() {
     assert!(prune(&request, &at(0), &mut State::new()).2.contains("prices are unknown; assumed"));
 }
 
+#[test]
+fn a_plan_that_goes_on_equals_one_made_anew() {
+    let turn = |n: u64| {
+        [Item::sized(Kind::UserTurn, 9), Item::sized(Kind::Call, 30), Item::sized(Kind::Result, n * n * 37 % 9_000)]
+    };
+    let items: Vec<Item> = [Item::sized(Kind::Preamble, 6_000)].into_iter().chain((0..80).flat_map(turn)).collect();
+    let (mut state, mut anew) = (State::new(), State::new());
+    let mut plan = chars().plan("claude-opus-4-6", &items[..1], &at(0), Some(&mut state)).unwrap();
+    anew.clone_from(&state);
+    for turns in 1..=80 {
+        let (items, options) = (&items[..=3 * turns], at((20 * turns + turns / 30 * 400) as i64));
+        plan.go_on(items, &options, &mut state);
+        let fresh = chars().plan("claude-opus-4-6", items, &options, Some(&mut anew)).unwrap();
+        assert_eq!((plan.indices(), plan.forecast(), &state), (fresh.indices(), fresh.forecast(), &anew));
+    }
+    assert!(plan.indices().len() > 40);
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 

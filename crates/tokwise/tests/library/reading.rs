@@ -70,6 +70,13 @@ fn only_paths_that_generate_belong_to_an_api() {
 }
 
 #[test]
+fn a_key_is_found_however_it_is_spelled_and_the_last_one_holds() {
+    for json in [r#"{"ab": 1, "ab": 2}"#, r#"{"ab": 1, "a\u0062": 2}"#] {
+        assert_eq!(Document::of(json).unwrap().root().get("ab").count(), Some(2));
+    }
+}
+
+#[test]
 fn half_a_surrogate_pair_is_a_replacement_character() {
     assert_eq!(Text::Escaped(r"\ud83d\ude00 \ud83d\u0041 \ude00").decode(), "😀 \u{fffd}A \u{fffd}");
 }
