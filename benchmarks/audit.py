@@ -24,9 +24,8 @@ def main() -> None:
             print(f"{name}: {done.seconds:.2f} s, {done.cpu_seconds:.2f} s of processor, {done.peak_mb:.0f} MB")
         status = Path(home, "status.json")
         status.write_text(json.dumps({"transcript_path": str(folder / "1.jsonl"), "model": {"id": "claude-opus-4-5"}}))
-        print(
-            f"statusline: {1000 * best(20, 'sh', '-c', f'exec {TOKWISE} statusline < {status}', env=environment).seconds:.1f} ms"
-        )
+        line = best(20, "sh", "-c", f"exec {TOKWISE} statusline < {status}", env=environment)
+        print(f"statusline: {1000 * line.seconds:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -13,11 +13,13 @@ processes, upstream = support("processes"), support("upstream")
 
 # A year of entries; `n` counts them, and `{step}` is the milliseconds between two.
 CALLS = """(id, at, tokenizer, source, tool, baseline, before_tokens, after_tokens)
-SELECT {id}, 1765000000000 + n * {step}, 'o200k_base', 'server-' || n % 5, 'tool-' || n % 23, 'reference', n * 7 % 4000, n * 13 % 3900"""
+SELECT {id}, 1765000000000 + n * {step}, 'o200k_base', 'server-' || n % 5, 'tool-' || n % 23, 'reference',
+n * 7 % 4000, n * 13 % 3900"""
 REQUESTS = """(id, at, labels, tokenizer, api, model, conversation, input_tokens, cache_read_tokens, cache_write_tokens,
 output_tokens, cost, cleared_results, saved_tokens, saved)
-SELECT {id}, 1765000000000 + n * {step}, ('{{"team":"t' || n % 12 || '"}}'){json}, 'claude-3', 'anthropic', 'model-' || n % 4, 'c' || n / 100,
-90000 + n % 999, 85000, 4000, n % 900, 70000000 + n % 9999, n % 40, n % 30000, n % 9000000 - 2000000"""
+SELECT {id}, 1765000000000 + n * {step}, ('{{"team":"t' || n % 12 || '"}}'){json}, 'claude-3', 'anthropic',
+'model-' || n % 4, 'c' || n / 100, 90000 + n % 999, 85000, 4000, n % 900, 70000000 + n % 9999, n % 40, n % 30000,
+n % 9000000 - 2000000"""
 
 
 def fill_sqlite(path: Path, table: str, columns: str) -> None:
@@ -60,14 +62,11 @@ def postgres(folder: Path) -> None:
         select = REQUESTS.format(id="lpad(n::text, 32, 'x')", step=3_100, json="::jsonb")
         database.sql(f"INSERT INTO tokwise_requests {select} FROM generate_series(1, 9000000::bigint) AS n")
         database.sql("VACUUM ANALYZE")
-        print(
-            "10 million requests take",
-            database.sql("SELECT pg_size_pretty(pg_total_relation_size('tokwise_requests'))"),
-        )
+        size = database.sql("SELECT pg_size_pretty(pg_total_relation_size('tokwise_requests'))")
+        print(f"10 million requests take {size}")
         sums("PostgreSQL, 10 million requests", database.url, ["", "label:team", "day"], 1)
-        print(
-            f"the last week alone: {run(TOKWISE, 'savings', '--since', '2026-11-23', '--ledger', database.url).seconds:.2f} s"
-        )
+        week = run(TOKWISE, "savings", "--since", "2026-11-23", "--ledger", database.url)
+        print(f"the last week alone: {week.seconds:.2f} s")
 
 
 def main() -> None:

@@ -18,9 +18,9 @@ from common import TOKWISE, code, support
 processes, upstream = support("processes"), support("upstream")
 ECHO_SERVER = """
 import json, sys
-text = open("file.py").read()
+result = {"content": [{"type": "text", "text": open("file.py").read()}]}
 for line in sys.stdin:
-    print(json.dumps({"id": json.loads(line)["id"], "result": {"content": [{"type": "text", "text": text}]}}), flush=True)
+    print(json.dumps({"id": json.loads(line)["id"], "result": result}), flush=True)
 """
 
 
@@ -54,9 +54,8 @@ def mcp(home: Path) -> None:
             return median_ms(call, 2000)
 
     (home / "file.py").write_text(code()[:8000])
-    print(
-        f"MCP call with a result of 8 KB: {median():.3f} ms direct, {median(TOKWISE, 'mcp', '--'):.3f} ms through the meter"
-    )
+    direct, metered = median(), median(TOKWISE, "mcp", "--")
+    print(f"MCP call with a result of 8 KB: {direct:.3f} ms direct, {metered:.3f} ms through the meter")
 
 
 def poster(port: int) -> Callable[[str], None]:
@@ -79,9 +78,8 @@ def latency(home: Path, server: Any, *ledger: str) -> None:
     direct = growing_conversation(int(server.url.rpartition(":")[2]), "direct")
     for policy in ("off", "auto"):
         with processes.Proxy(home, server, "--policy", policy, *ledger) as proxy:
-            print(
-                f"proxy, policy {policy}: {growing_conversation(proxy.port, policy) - direct:+.2f} ms on the median request of 600 KB"
-            )
+            added = growing_conversation(proxy.port, policy) - direct
+            print(f"proxy, policy {policy}: {added:+.2f} ms on the median request of 600 KB ({direct:.2f} ms direct)")
 
 
 def load(home: Path, server: Any) -> None:

@@ -18,7 +18,8 @@ from common import MB, TOKWISE, code, run
 VOCABULARY = Path(__file__).resolve().parents[1] / "crates/tokwise-tokens/vocab/o200k_base.txt.gz"
 RUNS = 7
 PEERS = {
-    "gigatoken": "import gigatoken; encode = gigatoken.Tokenizer.from_tiktoken(ranks, 'o200k').encode; text = text.encode()",
+    "gigatoken": "import gigatoken; encode = gigatoken.Tokenizer.from_tiktoken(ranks, 'o200k').encode\n"
+    "text = text.encode()",
     "fastokens": "import fastokens; encode = fastokens.Tokenizer.from_tiktoken(ranks, encoding='o200k_base').encode",
     "tiktoken": "import tiktoken, tiktoken.load, tiktoken_ext.openai_public as known\n"
     "known.load_tiktoken_bpe = lambda *_, **__: tiktoken.load.load_tiktoken_bpe(ranks)\n"

@@ -45,7 +45,7 @@ def main() -> None:
                 for _ in range(5)
             ]
             loading, first, second = (1000 * min(float(each[column]) for each in runs) for column in (1, 2, 3))
-            print(f"{name}: loads in {loading:.0f} ms; first request {first:.1f} ms; second {second:.1f} ms ({runs[0][0]} tokens)")
+            print(f"{name}, {runs[0][0]} tokens: load {loading:.0f} ms, first {first:.1f} ms, second {second:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -142,13 +142,13 @@ def models(price_list: Json, table: Json) -> list[Json]:
         if name in listed and model["prices"]:
             model["prices"] = with_history(name, model["prices"][0], genai_prices(listed[name][1]))
     for name, (source, *aliases) in table["from_genai_prices"].items():
-        vendor, model = listed[source]
+        vendor, retired = listed[source]
         aliases += [source] if source == f"{name}-latest" else []
         found[name] = {
             "vendor": vendor,
             "aliases": aliases,
-            "prices": genai_prices(model),
-            "window": model.context_window,
+            "prices": genai_prices(retired),
+            "window": retired.context_window,
         }
         found[name]["price_factors"] = {"batch": "0.5"}
     found |= {name: dict(found[source]) for name, source in table["copies"].items() if name not in found}

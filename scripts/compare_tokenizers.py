@@ -20,11 +20,11 @@ import ctok
 from vocabularies import gemma_model
 
 TOKWISE = os.environ.get("TOKWISE", str(Path(__file__).resolve().parents[1] / "target/release/tokwise"))
-FRAGMENTS = [
-    *[" "] * 12, "  ", "\n", "\n\n", "\r\n", "\t", " " * 33, "\u00a0", "\u2003", "\u3000", "\u200b", "\u2028", "\0", "\x1b", "▁",
-    *"the Word HTTP CAPITALS camelCase a I s t ll ' 's 'll ’s “ ” 1 42 2026 3.14 ٣ ½ ² . , ! ( ) {} => :: // \" - — … € § <td> </b>".split(),
-    *"é É e\u0301 ß İstanbul ΣΟΦΟΣ привет Мир שלום مَرحبا नमस्ते สวัสดี 中文 的 ， 。 （ ） こんにちは カー 한국어 𠀀 😀 👩\u200d💻 ⚖️ 🇩🇪".split(),
-]  # fmt: skip
+SPACES = [*" " * 12, "  ", "\n\n", "\r\n", " " * 33, *"\n\t\u00a0\u2003\u3000\u200b\u2028\0\x1b▁"]
+WORDS = """the Word HTTP CAPITALS camelCase a I s t ll ' 's 'll ’s “ ” 1 42 2026 3.14 ٣ ½ ² . , ! ( ) {} => :: // "
+- — … € § <td> </b> é É e\u0301 ß İstanbul ΣΟΦΟΣ привет Мир שלום مَرحبا नमस्ते สวัสดี
+中文 的 ， 。 （ ） こんにちは カー 한국어 𠀀 😀 👩\u200d💻 ⚖️ 🇩🇪"""
+FRAGMENTS = SPACES + WORDS.split()
 
 
 def samples() -> list[str]:

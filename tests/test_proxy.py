@@ -82,7 +82,8 @@ def test_an_unwritable_ledger_stops_no_traffic_and_is_told_once(home, upstream):
 def test_run_keeps_the_users_upstream_and_passes_on_the_exit_status(home, upstream):
     agent = f"""
 import os, urllib.request
-urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", {json.dumps(conversation("a", 1)).encode()}).read()
+body = {json.dumps(conversation("a", 1)).encode()}
+urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body).read()
 print(os.environ["ENABLE_TOOL_SEARCH"])
 raise SystemExit(7)"""
     variables = environment(home) | {"ANTHROPIC_BASE_URL": upstream.url}

@@ -17,24 +17,19 @@ PROBE = """<iframe src="report.html" width="%d" onload="
 const page = this.contentDocument, style = getComputedStyle(page.body);
 document.title = JSON.stringify({
   overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth, background: style.backgroundColor,
-  curves: page.querySelectorAll('svg').length, open: [...page.querySelectorAll('svg')].filter(svg => svg.checkVisibility()).length,
-  foreign: page.querySelectorAll('img, script, a, iframe').length, requests: this.contentWindow.performance.getEntriesByType('resource').length,
+  curves: page.querySelectorAll('svg').length,
+  open: [...page.querySelectorAll('svg')].filter(svg => svg.checkVisibility()).length,
+  foreign: page.querySelectorAll('img, script, a, iframe').length,
+  requests: this.contentWindow.performance.getEntriesByType('resource').length,
   names: page.body.innerText.includes('onerror=alert(1)></span>')})"></iframe>"""
 
 
 def seen(home, width, *flags):
     (home / "probe.html").write_text(PROBE % width)
-    quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    quiet = ["--disable-" + what for what in ("gpu", "quic", "background-networking", "component-update", "sync")]
     as_root = ["--no-sandbox"] * (os.geteuid() == 0)
-    command = [
-        CHROMIUM,
-        *quiet.split(),
-        *as_root,
-        *flags,
-        "--allow-file-access-from-files",
-        "--dump-dom",
-        (home / "probe.html").as_uri(),
-    ]
+    command = [CHROMIUM, "--headless", "--no-first-run", "--allow-file-access-from-files", *quiet, *as_root, *flags]
+    command += ["--dump-dom", (home / "probe.html").as_uri()]
     dom = subprocess.run(command, env=environment(home), capture_output=True, text=True, timeout=120).stdout
     return json.loads(re.search("<title>(.*?)</title>", dom)[1])
 

@@ -213,7 +213,10 @@ def _client(kind: str, policy: PolicyName, options: dict[str, Any]) -> Any:
 
 
 def http_client(policy: PolicyName = "off", **options: Any) -> Any:
-    """A client for an SDK, as in `Anthropic(http_client=tokwise.http_client("auto"))`. It takes `Transport`'s options."""
+    """A client for an SDK, as in `Anthropic(http_client=tokwise.http_client("auto"))`.
+
+    It takes `Transport`'s options.
+    """
     return _client("Client", policy, options)
 
 

@@ -1,10 +1,12 @@
-//! The `tokwise` command: arguments in; tables, JSON and HTML out. To use tokwise from Rust, see the `tokwise` crate.
+//! The `tokwise` command: arguments in; tables, JSON and HTML out.
+//!
+//! This crate has no public API. To use tokwise from Rust, see the [`tokwise`] crate.
 
 mod books;
 mod commands;
 mod files;
 mod output;
-// These two are shared with the Python package, and are no public API.
+// These two are shared with the Python package.
 #[doc(hidden)]
 pub mod results;
 #[doc(hidden)]
@@ -58,6 +60,7 @@ const UNUSABLE_INPUT: Status = 1;
 const OVER_LIMIT: Status = 3;
 
 /// Runs the command with these arguments, the first being its name, and returns its exit status.
+#[doc(hidden)]
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let command = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli.command,

@@ -135,6 +135,7 @@ impl Entry {
 
     /// A request that may have been billed, though no usage was reported. Its figures are unknown, not 0.
     /// `loss` is what an edit to it is expected to have cost, as a negative amount.
+    #[doc(hidden)]
     pub fn unreported_request(api: Api, model: &str, conversation: &str, loss: Option<Decimal>) -> Self {
         let unknown = REQUEST_COLUMNS
             .iter()

@@ -30,6 +30,7 @@ use tokwise::watch::{self, Record};
 
 pub use entry::{Entry, Labels};
 pub use savings::{By, Measured, Modelled, Query, Row, Savings};
+#[doc(hidden)]
 pub use writer::Writer;
 
 use savings::{CallSums, RequestSums};
@@ -40,6 +41,16 @@ use savings::{CallSums, RequestSums};
 pub struct Error {
     ledger: String,
     cause: String,
+}
+
+/// What [`Ledger::import`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Imported {
+    /// The entries that were new.
+    pub added: u64,
+    /// Those that had been booked before.
+    pub already_there: u64,
 }
 
 /// A result whose error is [`Error`].
@@ -118,19 +129,21 @@ impl Ledger {
         Ok(Savings::of(requests, calls, query))
     }
 
-    /// Copies the entries of a SQLite ledger in. Returns how many were new, and how many it has.
+    /// Copies the entries of a SQLite ledger in.
     ///
     /// # Errors
     /// If either ledger cannot be used. What was copied by then stays, and a second run adds the rest.
-    pub fn import(&self, path: impl Into<PathBuf>) -> Result<(u64, u64)> {
-        let (path, mut counts) = (path.into(), (0, 0));
+    pub fn import(&self, path: impl Into<PathBuf>) -> Result<Imported> {
+        let (path, mut imported) = (path.into(), Imported { added: 0, already_there: 0 });
         let unreadable = |cause: Failure| Error { ledger: path.display().to_string(), cause: describe(&*cause) };
         let source = sqlite::Sqlite::new(path.clone());
         for page in source.pages() {
             let page = page.map_err(unreadable)?;
-            counts = (counts.0 + self.append(&page)?, counts.1 + page.len() as u64);
+            let added = self.append(&page)?;
+            imported.added += added;
+            imported.already_there += page.len() as u64 - added;
         }
-        Ok(counts)
+        Ok(imported)
     }
 
     fn named<T>(&self, result: Result<T, Failure>) -> Result<T> {

@@ -14,7 +14,7 @@ use tokwise_ledger::{Entry, Labels, Writer};
 use crate::compression;
 
 /// The largest body, once unpacked, that is read. A larger one passes unmeasured.
-pub const LARGEST_BODY: usize = 64 << 20;
+pub(crate) const LARGEST_BODY: usize = 64 << 20;
 /// Past this many different notices, no more are told.
 const MOST_NOTICES: usize = 256;
 
@@ -34,11 +34,13 @@ pub enum Event<'a> {
     Notice(&'a str),
 }
 
+type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
+
 /// Measures and prunes requests, and books their answers. Its calls block, and it may be used from many threads.
 pub struct Meter {
     watcher: Watcher,
     pub(crate) books: Option<Writer>,
-    listeners: Vec<Box<dyn Fn(&Event) + Send + Sync>>,
+    listeners: Vec<Listener>,
     told: Mutex<HashSet<String>>,
 }
 
@@ -103,8 +105,8 @@ impl Meter {
 
     /// Tells `listener` each event. It must not block.
     #[must_use]
-    pub fn with_listener(mut self, listener: Arc<dyn Fn(&Event) + Send + Sync>) -> Self {
-        self.listeners.push(Box::new(move |event| listener(event)));
+    pub fn with_listener(mut self, listener: Listener) -> Self {
+        self.listeners.push(listener);
         self
     }
 

@@ -1,11 +1,18 @@
-//! tokwise in live traffic: a [`proxy`] for the LLM APIs, and a meter for [`mcp`] servers.
+//! tokwise in live traffic: the proxy for the LLM APIs, and the meter for MCP servers.
 //!
 //! Traffic comes first. Whatever cannot be parsed, counted or stored is passed on unchanged, and said so.
+//!
+//! This crate serves the `tokwise` command and the Python package, and has no public API. To follow live traffic
+//! from Rust, use [`tokwise::watch`] and book its outcomes with [`tokwise_ledger`].
 
+#[doc(hidden)]
 pub mod child;
 mod compression;
 mod exchange;
+#[doc(hidden)]
 pub mod mcp;
+#[doc(hidden)]
 pub mod proxy;
 
-pub use exchange::{Answer, Event, LARGEST_BODY, Meter, Prepared};
+#[doc(hidden)]
+pub use exchange::{Answer, Event, Meter, Prepared};

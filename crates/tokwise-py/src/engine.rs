@@ -1,6 +1,5 @@
 //! Counting, the gauge, pruning and usage.
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -24,7 +23,7 @@ impl Tokenizer for Callable {
     }
 
     fn count(&self, text: &str) -> Result<u64, Box<dyn std::error::Error + Send + Sync>> {
-        Ok(Python::attach(|py| self.0.call1(py, (text,))?.extract(py).map_err(Into::<PyErr>::into))?)
+        Ok(Python::attach(|py| self.0.call1(py, (text,))?.extract(py))?)
     }
 }
 
@@ -111,7 +110,7 @@ impl Engine {
         policy: &Policy,
         state: Option<&str>,
         at: Option<f64>,
-    ) -> PyResult<(Cow<'static, [u8]>, Bound<'py, PyAny>, Option<String>)> {
+    ) -> PyResult<(Vec<u8>, Bound<'py, PyAny>, Option<String>)> {
         let read = |json: &str| if json.is_empty() { Ok(State::new()) } else { State::from_json(json.as_bytes()) };
         let (mut state, mut options) = (state.map(read).transpose().map_err(stored)?, policy.0.clone());
         options.at = at
@@ -123,7 +122,7 @@ impl Engine {
             let report = PruneReport::new(&self.tokwise, &request, &pruned).map_err(raise)?;
             Ok((pruned.body.into_owned(), report))
         })?;
-        Ok((body.into(), plain(py, &report)?, state.map(|state| state.to_json())))
+        Ok((body, plain(py, &report)?, state.map(|state| state.to_json())))
     }
 
     fn usage<'py>(&self, py: Python<'py>, response: &[u8], model: Option<&str>) -> PyResult<Bound<'py, PyAny>> {

@@ -56,6 +56,7 @@ impl Encoding {
     }
 
     /// The same for a text that follows no space in a prompt. Only Claude's tokenizers tell the two apart.
+    #[doc(hidden)]
     pub fn count_inline(self, text: &str) -> u64 {
         let whole = Edges { first: true, last: true };
         match self {

@@ -52,7 +52,7 @@ impl Split {
     }
 
     /// The usage that a provider would report for this input.
-    pub fn usage(self, model: &Model, day: Date, lifetime: Lifetime) -> Usage {
+    pub(crate) fn usage(self, model: &Model, day: Date, lifetime: Lifetime) -> Usage {
         let charges_writes = model.prices_on(day).is_some_and(|prices| prices.rates.cache_write.is_some());
         let written = if charges_writes { self.written } else { 0 };
         Usage {
@@ -238,6 +238,7 @@ impl Miss {
     /// Compares a usage with the `expected` tokens that the previous request left in the cache.
     ///
     /// Providers round what they cache, so a shortfall under a fifth, or under the model's minimum, is no miss.
+    #[doc(hidden)]
     pub fn find(expected: u64, usage: &Usage, cause: Cause, model: &Model, day: Date) -> Option<Self> {
         let expected = expected.min(usage.input_tokens);
         let tokens = expected.saturating_sub(usage.cache_read_tokens?);

@@ -7,7 +7,8 @@ use crate::{Api, Catalogue, Encoding, Error, Model, Result, Tokenizer};
 /// Counts that are remembered, at about 50 bytes each.
 const REMEMBERED_COUNTS: usize = 100_000;
 
-type Loader = dyn Fn(&str) -> Result<Arc<dyn Tokenizer>> + Send + Sync;
+type Loaded = Result<Arc<dyn Tokenizer>>;
+type Loader = dyn Fn(&str) -> Loaded + Send + Sync;
 
 /// The entry point: a catalogue of models, a choice of tokenizer, and a bounded memory of counts.
 ///
@@ -18,7 +19,7 @@ pub struct Tokwise {
     catalogue: Catalogue,
     tokenizer: Option<Arc<dyn Tokenizer>>,
     loader: Option<Arc<Loader>>,
-    loaded: Arc<Mutex<HashMap<String, Result<Arc<dyn Tokenizer>>>>>,
+    loaded: Arc<Mutex<HashMap<String, Loaded>>>,
     counts: Arc<Counts>,
 }
 

@@ -49,3 +49,8 @@ pub use request::{Api, BatchLine, Request, is_batch};
 pub use tokenizer::Tokenizer;
 pub use tokwise_tokens::{Encoding, StreamError, UnknownEncoding};
 pub use usage::{Usage, UsageReader};
+
+/// Runs the README's example.
+#[cfg(doctest)]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+struct Readme;

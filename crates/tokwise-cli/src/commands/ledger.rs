@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde_json::json;
 use tokwise::grouped;
 
 use crate::books::LedgerName;
@@ -41,16 +40,13 @@ impl Ledger {
             "only a SQLite file can be imported; name the destination with --ledger"
         );
         let ledger = ledger.open()?;
-        let (added, all) = ledger.import(from)?;
-        match json {
-            true => output::print_json(&json!({"added": added, "already_there": all - added})),
-            false => output::print(format!(
-                "Added {} of {} entries to {}.",
-                grouped(added),
-                grouped(all),
-                output::plain(ledger.name())
-            )),
+        let imported = ledger.import(from)?;
+        if json {
+            output::print_json(&imported)?;
+        } else {
+            let [added, all] = [imported.added, imported.added + imported.already_there].map(grouped);
+            output::print(format!("Added {added} of {all} entries to {}.", output::plain(ledger.name())))?;
         }
-        .map(|()| DONE)
+        Ok(DONE)
     }
 }

@@ -112,7 +112,8 @@ fn an_import_run_twice_adds_nothing(location: &str) {
         &(0..6_000).map(|n| call("a", "t", n % 7 - 3)).chain([request("gpt-4o", "web", "1")]).collect::<Vec<_>>(),
     )
     .unwrap();
-    assert_eq!([(); 2].map(|()| ledger.import(&path).unwrap()), [(6_001, 6_001), (0, 6_001)]);
+    let twice = [(); 2].map(|()| ledger.import(&path).unwrap());
+    assert_eq!(twice.map(|imported| (imported.added, imported.already_there)), [(6_001, 0), (0, 6_001)]);
     assert_eq!(by(&ledger, "label:team.name", None), by(&old, "label:team.name", None));
 }
 

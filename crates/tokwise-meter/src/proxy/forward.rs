@@ -17,8 +17,8 @@ use tokwise::prune::PROVIDER_CLEARING_BETA;
 use tokwise_ledger::Labels;
 
 use super::{LABEL_HEADER, Provider, Shared};
-use crate::exchange::too_large;
-use crate::{Answer, Event, LARGEST_BODY, Prepared};
+use crate::exchange::{LARGEST_BODY, too_large};
+use crate::{Answer, Event, Prepared};
 
 /// RFC 9110, 7.6.1.
 const HOP_BY_HOP: [&str; 8] = [
@@ -82,7 +82,9 @@ struct Booking {
 
 impl Drop for Booking {
     fn drop(&mut self) {
-        self.done.take().map(|done| done.send(self.answer.take()));
+        if let Some(done) = self.done.take() {
+            drop(done.send(self.answer.take()));
+        }
     }
 }
 

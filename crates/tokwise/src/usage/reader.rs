@@ -48,6 +48,7 @@ impl UsageReader {
     }
 
     /// The bytes that it is holding.
+    #[doc(hidden)]
     pub fn held_bytes(&self) -> usize {
         self.pending.len() + self.data.len()
     }

@@ -75,6 +75,7 @@ impl Pending {
 
     /// For a request that ended with no usage: what our edit is expected to have lost, as a negative amount.
     /// An expected gain is not claimed.
+    #[doc(hidden)]
     pub fn expected_loss(&self) -> Option<Decimal> {
         let (forecast, plain_lifetime) = (self.difference.forecast, self.difference.lifetimes[1]);
         let cost = |split: crate::cache::Split, lifetime| {
@@ -117,6 +118,7 @@ impl Pending {
 
 impl Outcome {
     /// The outcome of a request that passed unread: it has a cost, but no conversation and no saving.
+    #[doc(hidden)]
     pub fn untouched(usage: Usage, catalogue: &Catalogue, at: jiff::Timestamp) -> Self {
         let model = catalogue.resolve(usage.model.as_deref(), None);
         Self::priced(usage, &model, jiff::tz::Offset::UTC.to_datetime(at).date())
