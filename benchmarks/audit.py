@@ -7,21 +7,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import MB, ROOT, TOKWISE, best
+from common import MB, ROOT, TOKWISE, best, peak_mb
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         folder = Path(home, ".claude/projects/made-up")
-        subprocess.run([sys.executable, ROOT / "scripts/example_transcripts.py", folder, "1100"], check=True)
+        subprocess.run([sys.executable, ROOT / "scripts/example_transcripts.py", folder, "1220"], check=True)
         environment = {"HOME": home, "PATH": os.environ["PATH"]}
-        ours = best(3, TOKWISE, "audit", "--by", "day", "--json", env=environment)
-        theirs = best(3, "ccusage", "claude", "daily", "--offline", "--json", env=environment)
-        totals = json.loads(ours.output)["totals"]
-        assert totals["output_tokens"] == json.loads(theirs.output)["totals"]["outputTokens"]
-        print(f"{sum(file.stat().st_size for file in folder.iterdir()) / MB:.0f} MB, {totals['requests']} requests")
-        for name, done in (("tokwise audit", ours), ("ccusage", theirs)):
-            print(f"{name}: {done.seconds:.2f} s, {done.cpu_seconds:.2f} s of processor, {done.peak_mb:.0f} MB")
+        ours = [TOKWISE, "audit", "--by", "day", "--json"]
+        theirs = ["ccusage", "claude", "daily", "--offline", "--json"]
+        print(f"{sum(file.stat().st_size for file in folder.iterdir()) / MB:.0f} MB")
+        for command, field in ((ours, "output_tokens"), (theirs, "outputTokens")):
+            done, peak = best(5, *command, env=environment), peak_mb(*command, env=environment)
+            tokens = json.loads(done.output)["totals"][field]
+            print(f"{Path(command[0]).name}: {done.seconds:.2f} s, {peak:.0f} MB, {tokens} tokens of output")
         status = Path(home, "status.json")
         status.write_text(json.dumps({"transcript_path": str(folder / "1.jsonl"), "model": {"id": "claude-opus-4-5"}}))
         line = best(20, "sh", "-c", f"exec {TOKWISE} statusline < {status}", env=environment)

@@ -20,26 +20,24 @@ MB = 1_000_000
 class Run(NamedTuple):
     seconds: float
     cpu_seconds: float
-    peak_mb: float
     output: str
 
 
 def run(*command: str | Path, env: Mapping[str, str] | None = None) -> Run:
-    """Peak memory is read by GNU time, since a child of Python inherits Python's."""
     start = time.perf_counter()
-    with subprocess.Popen(
-        ["/usr/bin/time", "-f", "%M", *command],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        env=env,
-    ) as child:
-        assert child.stdout and child.stderr
-        output, errors = child.stdout.read().decode(), child.stderr.read().decode()
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=env) as child:
+        assert child.stdout
+        output = child.stdout.read().decode()
         _, status, usage = os.wait4(child.pid, 0)
     if status:
-        raise SystemExit(f"{command[0]} failed: {errors}")
-    return Run(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, int(errors.split()[-1]) / 1000, output)
+        raise SystemExit(f"{command[0]} failed")
+    return Run(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, output)
+
+
+def peak_mb(*command: str | Path, env: Mapping[str, str] | None = None) -> float:
+    """GNU time reads it, since a child of Python inherits Python's peak."""
+    timed = subprocess.run(["/usr/bin/time", "-f", "%M", *command], capture_output=True, check=True, env=env)
+    return int(timed.stderr.split()[-1]) / 1000
 
 
 def best(runs: int, *command: str | Path, env: Mapping[str, str] | None = None) -> Run:
@@ -63,7 +61,7 @@ def slices(size: int) -> Iterator[str]:
     return (f"{n}\n{text[at : at + size]}" for n, at in enumerate(cycle(range(0, len(text) - size, size))))
 
 
-def request(model: str, rounds: int, result_size: int = 6_070) -> dict[str, Any]:
+def request(model: str, rounds: int, result_size: int = 6_220) -> dict[str, Any]:
     """A Chat Completions body of three messages a round. 100 rounds are about 157,000 tokens."""
     messages: list[dict[str, Any]] = []
     for n, text in zip(range(rounds), slices(result_size), strict=False):

@@ -6,7 +6,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from common import MB, TOKWISE, best, code, request
+from common import MB, TOKWISE, best, code, peak_mb, request
 
 TOKENIZERS = ("o200k_base", "cl100k_base", "claude-3", "claude-4.7", "gemini")
 
@@ -25,7 +25,7 @@ def start_and_hostile(folder: Path) -> None:
         for data in inputs.values():
             (folder / "text").write_bytes(data)
             times.append(
-                best(20 if len(data) < MB else 3, TOKWISE, "count", "--tokenizer", tokenizer, folder / "text").seconds
+                best(100 if len(data) < MB else 3, TOKWISE, "count", "--tokenizer", tokenizer, folder / "text").seconds
             )
         print(f"{tokenizer:14}" + "".join(f"{1000 * seconds:19.1f}" for seconds in times))
 
@@ -41,22 +41,21 @@ def threads(folder: Path) -> None:
     for name, path in (("one file of 1 GB", folder / "large"), ("4,000 files of 50 KB", folder / "many")):
         one, two = (best(3, TOKWISE, "count", "--threads", count, path) for count in "12")
         assert one.output == two.output
-        print(
-            f"{name}: {one.seconds:.2f} s on one thread, {one.seconds / two.seconds:.2f}x on two, {two.peak_mb:.0f} MB"
-        )
+        peak = peak_mb(TOKWISE, "count", "--threads", "2", path)
+        print(f"{name}: {one.seconds:.2f} s on one thread, {one.seconds / two.seconds:.2f}x on two, {peak:.0f} MB")
 
 
 def bodies(folder: Path) -> None:
     file = folder / "request.json"
     for model in ("gpt-4o", "claude-opus-4-6", "gemini-3.5-flash"):
         file.write_text(json.dumps(request(model, 100)))
-        done = best(30, TOKWISE, "gauge", "--json", file)
+        done = best(100, TOKWISE, "gauge", "--json", file)
         print(f"gauge {model}, 300 messages, {json.loads(done.output)['tokens']} tokens: {1000 * done.seconds:.1f} ms")
     for rounds in (140, 1_400, 14_000):
         size = file.write_text(json.dumps(request("gpt-4o", rounds))) / MB
         for command in (["gauge"], ["prune", "--dry-run"]):
-            done = best(3, TOKWISE, *command, "--json", file)
-            print(f"{command[0]} on {size:.0f} MB: {1000 * done.seconds:.0f} ms, {done.peak_mb:.0f} MB")
+            done, peak = best(3, TOKWISE, *command, "--json", file), peak_mb(TOKWISE, *command, "--json", file)
+            print(f"{command[0]} on {size:.0f} MB: {1000 * done.seconds:.0f} ms, {peak:.0f} MB")
 
 
 def main() -> None:

@@ -39,11 +39,10 @@ def main() -> None:
         write_ranks(ranks)
         body.write_text(json.dumps(request("gpt-4o", 200)))
         offline = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-        for name, setup in COUNTERS.items():
-            runs = [
-                run(sys.executable, "-c", PROGRAM.format(setup=setup), ranks, body, env=offline).output.split()
-                for _ in range(5)
-            ]
+        programs = [(sys.executable, "-c", PROGRAM.format(setup=setup), ranks, body) for setup in COUNTERS.values()]
+        # In turns, so that a busy minute slows all of them.
+        rounds = [[run(*program, env=offline).output.split() for program in programs] for _ in range(10)]
+        for name, runs in zip(COUNTERS, zip(*rounds, strict=True), strict=True):
             loading, first, second = (1000 * min(float(each[column]) for each in runs) for column in (1, 2, 3))
             print(f"{name}, {runs[0][0]} tokens: load {loading:.0f} ms, first {first:.1f} ms, second {second:.1f} ms")
 

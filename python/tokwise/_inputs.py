@@ -65,16 +65,23 @@ def _field(item: Any, name: str) -> Any:
     return item.get(name) if hasattr(item, "get") else getattr(item, name, None)
 
 
-def _history_key(messages: list[Any] | tuple[Any, ...], api: Api | None) -> str:
-    def is_item(message: Any) -> bool:
-        content = _field(message, "content")
-        kinds = [str(_field(part, "type")) for part in content] if isinstance(content, list) else []
-        is_typed = _field(message, "role") is None and _field(message, "type") is not None
-        return is_typed or any(kind in ("input_text", "output_text", "input_image", "input_file") for kind in kinds)
-
-    if api == "gemini" or (api is None and any(_field(message, "parts") is not None for message in messages)):
+def _key_shown_by(message: Any) -> str | None:
+    """The key of the API's history, where this message belongs to one API alone."""
+    role, content = _field(message, "role"), _field(message, "content")
+    if _field(message, "parts") is not None:
         return "contents"
-    return "input" if api == "openai-responses" or (api is None and any(map(is_item, messages))) else "messages"
+    if role is None and _field(message, "type") is not None:
+        return "input"
+    kinds = {str(_field(part, "type")) for part in content} if isinstance(content, list) else set()
+    if kinds & {"input_text", "output_text", "input_image", "input_file"}:
+        return "input"
+    return "messages" if role == "tool" or "tool_result" in kinds else None
+
+
+def _history_key(messages: list[Any] | tuple[Any, ...], api: Api | None) -> str:
+    if api is None:
+        return next(filter(None, map(_key_shown_by, messages)), "messages")
+    return {"gemini": "contents", "openai-responses": "input"}.get(api, "messages")
 
 
 class Body:

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyString};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
 use pyo3::{IntoPyObjectExt, create_exception};
 use serde_json::Value;
 
@@ -66,32 +66,41 @@ pub fn dump_plain(value: &Bound<PyAny>) -> Option<Vec<u8>> {
 }
 
 fn write(value: &Bound<PyAny>, depth: usize, out: &mut Vec<u8>) -> Option<()> {
-    let mut sequence = |brackets: &[u8; 2], members: &mut dyn Iterator<Item = (Option<Bound<PyAny>>, Bound<PyAny>)>| {
-        out.push(brackets[0]);
-        for (position, (key, member)) in members.enumerate() {
+    if depth > tokwise::json::MAX_DEPTH {
+        return None;
+    }
+    if let Ok(text) = value.cast_exact::<PyString>() {
+        json_escape_simd::escape_into(text.to_str().ok()?, out);
+    } else if let Ok(dict) = value.cast_exact::<PyDict>() {
+        out.push(b'{');
+        for (position, (key, member)) in dict.iter().enumerate() {
             out.extend((position > 0).then_some(b','));
-            if let Some(key) = key {
-                serde_json::to_writer(&mut *out, key.cast::<PyString>().ok()?.to_str().ok()?).ok()?;
-                out.push(b':');
-            }
+            write(key.cast_exact::<PyString>().ok()?, depth, out)?;
+            out.push(b':');
             write(&member, depth + 1, out)?;
         }
-        out.push(brackets[1]);
-        Some(())
-    };
-    if depth > tokwise::json::MAX_DEPTH {
-        None
-    } else if let Ok(dict) = value.cast_exact::<PyDict>() {
-        sequence(b"{}", &mut dict.iter().map(|(key, member)| (Some(key), member)))
+        out.push(b'}');
     } else if let Ok(list) = value.cast_exact::<PyList>() {
-        sequence(b"[]", &mut list.iter().map(|item| (None, item)))
-    } else if let Ok(text) = value.cast_exact::<PyString>() {
-        serde_json::to_writer(out, text.to_str().ok()?).ok()
-    } else if let Ok(float) = value.cast_exact::<PyFloat>() {
-        serde_json::to_writer(out, &serde_json::Number::from_f64(float.value())?).ok()
-    } else if let Ok(flag) = value.extract::<Option<bool>>() {
-        serde_json::to_writer(out, &flag).ok()
+        out.push(b'[');
+        for (position, item) in list.iter().enumerate() {
+            out.extend((position > 0).then_some(b','));
+            write(&item, depth + 1, out)?;
+        }
+        out.push(b']');
     } else {
-        serde_json::to_writer(out, &value.cast_exact::<PyInt>().ok()?.extract::<i64>().ok()?).ok()
+        serde_json::to_writer(out, &scalar(value)?).ok()?;
+    }
+    Some(())
+}
+
+fn scalar(value: &Bound<PyAny>) -> Option<Value> {
+    if value.is_none() {
+        Some(Value::Null)
+    } else if let Ok(flag) = value.cast_exact::<PyBool>() {
+        Some(flag.is_true().into())
+    } else if let Ok(float) = value.cast_exact::<PyFloat>() {
+        serde_json::Number::from_f64(float.value()).map(Value::Number)
+    } else {
+        value.cast_exact::<PyInt>().ok()?.extract::<i64>().ok().map(Value::from)
     }
 }

@@ -1,3 +1,5 @@
+use wide::u8x32;
+
 use super::{BYTE_ORDER_MARK, Document, Node};
 use crate::{Error, Result};
 
@@ -38,7 +40,7 @@ impl<'a> Document<'a> {
             return Err(syntax_error(bytes, 0, "larger than the limit of 1 GiB"));
         }
         let mut parser =
-            Parser { bytes, escapes: 0, has_escaped_key: false, nodes: Vec::with_capacity((bytes.len() / 4).min(80)) };
+            Parser { bytes, has_met_escape: false, has_escaped_key: false, nodes: Vec::with_capacity((bytes.len() / 4).min(80)) };
         let start = parser.skip_space(if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
         let (at, cause) = match parser.value(start, 0).map(|end| parser.skip_space(end)) {
             Ok(end) => {
@@ -67,7 +69,8 @@ fn syntax_error(bytes: &[u8], at: usize, cause: &str) -> Error {
 struct Parser<'a> {
     bytes: &'a [u8],
     nodes: Vec<Node>,
-    escapes: usize,
+    /// Since the start of the last key.
+    has_met_escape: bool,
     has_escaped_key: bool,
 }
 
@@ -113,9 +116,9 @@ impl Parser<'_> {
                 if self.peek(at) != b'"' {
                     return Err((at, "not JSON: expected a key in double quotes"));
                 }
-                let escapes = self.escapes;
+                self.has_met_escape = false;
                 at = self.value(at, depth).map(|end| self.skip_space(end))?;
-                self.has_escaped_key |= self.escapes != escapes;
+                self.has_escaped_key |= self.has_met_escape;
                 if self.peek(at) != b':' {
                     return Err((at, "not JSON: expected `:`"));
                 }
@@ -132,8 +135,8 @@ impl Parser<'_> {
 
     fn string(&mut self, mut at: usize) -> Step<usize> {
         loop {
-            at = self.skip_plain(at);
-            at += match (self.peek(at), self.peek(at + 1)) {
+            at = self.skip_usual(at);
+            let length = match (self.peek(at), self.peek(at + 1)) {
                 (b'"', _) => return Ok(at + 1),
                 (b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => 2,
                 (b'\\', b'u') => match (at + 2..at + 6).find(|&digit| !self.peek(digit).is_ascii_hexdigit()) {
@@ -143,27 +146,28 @@ impl Parser<'_> {
                 (b'\\', _) => return Err((at + 1, "not JSON: unknown escape")),
                 (0..0x20, _) => return Err((at, "not JSON: a line break or control character inside a string")),
                 // Too few bytes are left to skip them at once.
-                _ => {
-                    at += 1;
-                    continue;
-                }
+                _ => 1,
             };
-            self.escapes += 1;
+            self.has_met_escape |= length > 1;
+            at += length;
         }
     }
 
-    /// Skips string content, eight bytes at a time, up to a quote, a backslash or a control character.
-    fn skip_plain(&self, mut at: usize) -> usize {
-        const ONES: u64 = u64::MAX / 255;
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
-        while let Some(bytes) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
-            let word = u64::from_le_bytes(*bytes);
-            // Flipping bit 1 brings the quote, 0x22, next to the control characters.
-            let found = (below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * 0x5C), 1)) & (ONES << 7);
-            if found != 0 {
-                return at + found.trailing_zeros() as usize / 8;
+    /// Skips plain characters and the escapes `\n`, `\t` and `\"`, 32 bytes at a time. Code has one on every line,
+    /// and stopping at each would cost more than all the rest of the reading.
+    #[inline(always)]
+    fn skip_usual(&mut self, mut at: usize) -> usize {
+        while let Some(block) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
+            let block = u8x32::from_array(*block);
+            let is = |byte: u8| block.simd_eq(u8x32::splat(byte));
+            let controls = block.min(u8x32::splat(0x1F)).simd_eq(block);
+            let usual = is(b'\\').to_bitmask() & (is(b'n') | is(b't') | is(b'"')).to_bitmask() >> 1;
+            let stops = (is(b'"') | is(b'\\') | controls).to_bitmask() & !(usual | usual << 1);
+            self.has_met_escape |= usual.trailing_zeros() < stops.trailing_zeros();
+            if stops != 0 {
+                return at + stops.trailing_zeros() as usize;
             }
-            at += 8;
+            at += 32;
         }
         at
     }

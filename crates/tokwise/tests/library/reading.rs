@@ -74,6 +74,8 @@ fn a_key_is_found_however_it_is_spelled_and_the_last_one_holds() {
     for json in [r#"{"ab": 1, "ab": 2}"#, r#"{"ab": 1, "a\u0062": 2}"#] {
         assert_eq!(Document::of(json).unwrap().root().get("ab").count(), Some(2));
     }
+    let long = json!({"a\n": 1, "b": "x".repeat(40)}).to_string();
+    assert_eq!(Document::of(&long).unwrap().root().get("a\n").count(), Some(1));
 }
 
 #[test]
@@ -82,7 +84,7 @@ fn half_a_surrogate_pair_is_a_replacement_character() {
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
-    let text = "[a-c\"\\\\/\n\u{1}é😀 !#]{0,20}";
+    let text = "[a-c\"\\\\/\n\u{1}é😀 !#]{0,20}|[ant\"\\\\\n\t]{0,80}";
     let leaf = prop_oneof![
         Just(Value::Null),
         any::<bool>().prop_map(Value::from),
