@@ -1,4 +1,4 @@
-"""Regenerates crates/tokwise/data/catalogue.json from LiteLLM's price list, genai-prices and catalogue.toml.
+"""Regenerates crates/tokwise/data from LiteLLM's price list, genai-prices and catalogue.toml.
 
     pip install genai-prices && pip download --no-deps litellm
     python scripts/catalogue.py litellm-*.whl
@@ -177,12 +177,11 @@ def main() -> None:
         "framings": inherited(table["framings"]),
         "image_rules": inherited(table["image_rules"]),
     }
-    encode = json.JSONEncoder(separators=(",", ":")).encode
-    lines = ",\n".join(encode(model) for model in models(json.loads(text, parse_float=Decimal), table))
-    fields = "".join(f"{encode(key)}:{encode(value)},\n" for key, value in head.items())
-    (HERE.parent / "crates/tokwise/data/catalogue.json").write_text(
-        f'{{{fields}"models":[\n{lines}\n]}}\n', encoding="utf-8"
-    )
+    encode, folder = json.JSONEncoder(separators=(",", ":")).encode, HERE.parent / "crates/tokwise/data"
+    fields = ",\n".join(f"{encode(key)}:{encode(value)}" for key, value in head.items())
+    lines = "".join(encode(model) + "\n" for model in models(json.loads(text, parse_float=Decimal), table))
+    (folder / "catalogue.json").write_text(f"{{{fields}}}\n", encoding="utf-8")
+    (folder / "models.jsonl").write_text(lines, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Model, Rates, Usage};
 
 /// More entries than any lookback reaches.
-const MOST_ENTRIES: usize = 32;
+pub(crate) const MOST_ENTRIES: usize = 32;
 /// Anthropic's terms, which are assumed where a model's are unknown.
 const USUAL: Terms = Terms { read: 0.1, write: 1.25, lifetime: 300, minimum: 1024, lookback: 20, marks: Vec::new() };
 
@@ -123,35 +123,54 @@ impl Terms {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entries(Vec<Entry>);
 
-/// The item that it ends with, the hash of the prompt up to there, and the second at which it expires.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Entry(usize, u64, i64);
+#[serde(from = "StoredEntry", into = "StoredEntry")]
+struct Entry {
+    /// The item that it ends with, and the hash of the prompt up to there.
+    item: usize,
+    prefix: u64,
+    /// In seconds since 1970.
+    expiry: i64,
+}
+
+type StoredEntry = (usize, u64, i64);
+
+impl From<StoredEntry> for Entry {
+    fn from((item, prefix, expiry): StoredEntry) -> Self {
+        Self { item, prefix, expiry }
+    }
+}
+
+impl From<Entry> for StoredEntry {
+    fn from(entry: Entry) -> Self {
+        (entry.item, entry.prefix, entry.expiry)
+    }
+}
 
 impl Entries {
-    /// The items, in order, at whose ends this prompt would find an entry.
-    pub fn reachable(&self, prefixes: &[u64], positions: &[usize], terms: &Terms, now: i64) -> Vec<usize> {
-        let in_reach = |item: usize| {
-            terms.marks.iter().any(|&mark| item <= mark && positions[mark] - positions[item] < terms.lookback)
+    /// The items at whose ends this prompt would find an entry, in no order.
+    pub fn reachable(
+        &self,
+        prefixes: &[u64],
+        positions: &[usize],
+        terms: &Terms,
+        now: i64,
+    ) -> impl Iterator<Item = usize> {
+        let in_reach = move |&item: &usize| {
+            let next_mark = terms.marks.iter().find(|&&mark| item <= mark);
+            next_mark.is_some_and(|&mark| positions[mark] - positions[item] < terms.lookback)
         };
-        let live =
-            self.0.iter().filter(|&&Entry(item, hash, expiry)| now < expiry && prefixes.get(item) == Some(&hash));
-        let mut items = Vec::with_capacity(self.0.len());
-        items.extend(live.map(|entry| entry.0).filter(|&item| in_reach(item)));
-        items.sort_unstable();
-        items
+        let is_live = move |entry: &&Entry| now < entry.expiry && prefixes.get(entry.item) == Some(&entry.prefix);
+        self.0.iter().filter(is_live).map(|entry| entry.item).filter(in_reach)
     }
 
     /// Notes that the prompt was sent. A mark before the hit refreshes its entry, and makes none.
     pub fn send(&mut self, prefixes: &[u64], hit: Option<usize>, terms: &Terms, now: i64) {
-        self.0.retain(|entry| now < entry.2);
+        self.0.retain(|entry| now < entry.expiry);
         for item in terms.marks.iter().copied().chain(hit) {
-            let old = self
-                .0
-                .iter()
-                .position(|entry| (entry.0, entry.1) == (item, prefixes[item]))
-                .map(|at| self.0.remove(at));
-            if old.is_some() || Some(item) > hit {
-                self.0.push(Entry(item, prefixes[item], now + terms.lifetime));
+            let place = self.0.iter().rposition(|entry| entry.prefix == prefixes[item] && entry.item == item);
+            if place.map(|place| self.0.remove(place)).is_some() || Some(item) > hit {
+                self.0.push(Entry { item, prefix: prefixes[item], expiry: now + terms.lifetime });
             }
         }
         self.0.drain(..self.0.len().saturating_sub(MOST_ENTRIES));

@@ -73,12 +73,15 @@ pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<S
 fn basis(gauge: &Gauge, tokwise: &Tokwise) -> String {
     let model = tokwise.catalogue().resolve(gauge.model.as_deref(), gauge.api);
     let error = match tokwise.catalogue().accuracy(&model).filter(|_| model.tokenizer == gauge.tokenizer) {
-        Some(measured) => format!(
-            "exact on {} % of {} recorded text requests, 95 % within {} %",
-            measured.exact_percent,
-            grouped(measured.requests),
-            measured.p95_error_percent
-        ),
+        Some(measured) => {
+            let p95 = measured.p95_error_percent;
+            let bound = if p95 > 0.0 { format!(", 95 % within {p95} %") } else { String::new() };
+            format!(
+                "exact on {} % of {} recorded text requests{bound}",
+                measured.exact_percent,
+                grouped(measured.requests)
+            )
+        }
         None => "its error for this model is not measured".into(),
     };
     let local = if gauge.is_estimate {

@@ -93,12 +93,15 @@ fn render(inspection: &Inspection, tokenizer: &dyn Tokenizer) -> String {
             if tool.is_resident { "resident" } else { "deferred" }.into(),
         ]
     });
+    let deferred = match inspection.deferred_tokens {
+        0 => "none".into(),
+        tokens => format!("~{} more", grouped(tokens)),
+    };
     format!(
-        "{}\n\n{} take ~{} tokens of every request, and ~{} more are deferred.\n{}",
+        "{}\n\n{} take ~{} tokens of every request; {deferred} are deferred.\n{}",
         output::table(&["Tool", ">Tokens", "Loaded"], rows),
         output::counted(tools.len(), "tool"),
         grouped(inspection.resident_tokens),
-        grouped(inspection.deferred_tokens),
         output::styled(
             output::DIM,
             format!(

@@ -27,9 +27,8 @@ impl Models {
         let holds = |model: &&Model| {
             model.aliases.iter().chain([&model.name]).any(|name| name.to_lowercase().contains(&wanted))
         };
-        let models: Vec<&Model> = catalogue
-            .find(&wanted)
-            .map_or_else(|| catalogue.models().iter().filter(holds).collect(), |model| vec![model]);
+        let models: Vec<&Model> =
+            catalogue.find(&wanted).map_or_else(|| catalogue.models().filter(holds).collect(), |model| vec![model]);
         ensure!(
             !models.is_empty(),
             "no model in the catalogue of {} is named {wanted:?}. It would be estimated with {}, with no window and no price; --models FILE can state them",

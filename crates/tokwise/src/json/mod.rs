@@ -131,21 +131,26 @@ impl<'d, 'a> Json<'d, 'a> {
     }
 
     /// Where a key repeats, the last one holds, as it does for the providers.
+    #[inline]
     pub fn get(self, key: &str) -> Self {
-        let (Document { text, nodes, has_escaped_key }, mut found) = (self.document, ABSENT);
-        if *has_escaped_key {
-            return self.members().filter(|(name, _)| name.is(key)).last().map_or(self.absent(), |(_, value)| value);
+        let Document { text, nodes, has_escaped_key } = self.document;
+        if *has_escaped_key || self.kind() != Kind::Object {
+            return self.get_decoding_keys(key);
         }
-        let mut children = self.children(Kind::Object);
-        while let (Some(name), Some(value)) = (children.next(), children.next()) {
-            let Node { start, end, .. } = nodes[name.index as usize];
-            if (end - start) as usize == key.len() + 2
-                && text.as_bytes()[start as usize + 1..].starts_with(key.as_bytes())
-            {
-                found = value.index;
+        let (mut name, end, mut found) = (self.index + 1, nodes[self.index as usize].after, ABSENT);
+        while name < end {
+            let spelled =
+                &text.as_bytes()[nodes[name as usize].start as usize + 1..nodes[name as usize].end as usize - 1];
+            if spelled == key.as_bytes() {
+                found = name + 1;
             }
+            name = nodes[name as usize + 1].after;
         }
         Self { index: found, ..self }
+    }
+
+    fn get_decoding_keys(self, key: &str) -> Self {
+        self.members().filter(|(name, _)| name.is(key)).last().map_or(self.absent(), |(_, value)| value)
     }
 
     #[inline]

@@ -39,8 +39,12 @@ impl<'a> Document<'a> {
         if bytes.len() > MAX_BYTES {
             return Err(syntax_error(bytes, 0, "larger than the limit of 1 GiB"));
         }
-        let mut parser =
-            Parser { bytes, has_met_escape: false, has_escaped_key: false, nodes: Vec::with_capacity((bytes.len() / 4).min(80)) };
+        let mut parser = Parser {
+            bytes,
+            has_met_escape: false,
+            has_escaped_key: false,
+            nodes: Vec::with_capacity((bytes.len() / 4).min(80)),
+        };
         let start = parser.skip_space(if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 });
         let (at, cause) = match parser.value(start, 0).map(|end| parser.skip_space(end)) {
             Ok(end) => {
@@ -116,9 +120,7 @@ impl Parser<'_> {
                 if self.peek(at) != b'"' {
                     return Err((at, "not JSON: expected a key in double quotes"));
                 }
-                self.has_met_escape = false;
-                at = self.value(at, depth).map(|end| self.skip_space(end))?;
-                self.has_escaped_key |= self.has_met_escape;
+                at = self.key(at).map(|end| self.skip_space(end))?;
                 if self.peek(at) != b':' {
                     return Err((at, "not JSON: expected `:`"));
                 }
@@ -133,6 +135,15 @@ impl Parser<'_> {
         }
     }
 
+    fn key(&mut self, start: usize) -> Step<usize> {
+        self.has_met_escape = false;
+        let end = self.string(start + 1)?;
+        self.has_escaped_key |= self.has_met_escape;
+        self.nodes.push(Node { start: start as u32, end: end as u32, after: self.nodes.len() as u32 + 1 });
+        Ok(end)
+    }
+
+    #[inline(always)]
     fn string(&mut self, mut at: usize) -> Step<usize> {
         loop {
             at = self.skip_usual(at);

@@ -6,7 +6,7 @@ mod prices;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use jiff::civil::Date;
 use rust_decimal::Decimal;
@@ -109,7 +109,35 @@ struct Data {
     framings: BTreeMap<String, Framing>,
     image_rules: BTreeMap<String, ImageRule>,
     accuracy: BTreeMap<String, Accuracy>,
-    models: Vec<Model>,
+    #[serde(skip)]
+    models: Vec<Listed>,
+}
+
+const TESTED: &str = "the built-in catalogue is tested";
+
+/// A built-in model is read only when it is asked for, since reading all would take a third of a process's start.
+#[derive(Clone, Debug)]
+struct Listed {
+    json: &'static str,
+    model: OnceLock<Box<Model>>,
+}
+
+impl Listed {
+    fn unread(json: &'static str) -> Self {
+        Self { json, model: OnceLock::new() }
+    }
+
+    fn own(model: Model) -> Self {
+        Self { json: "", model: Box::new(model).into() }
+    }
+
+    fn model(&self) -> &Model {
+        self.model.get_or_init(|| serde_json::from_str(self.json).expect(TESTED))
+    }
+
+    fn may_hold(&self, quoted_name: &str) -> bool {
+        self.model.get().is_some() || self.json.contains(quoted_name)
+    }
 }
 
 /// The models that tokwise knows. Cloning is cheap.
@@ -127,8 +155,9 @@ impl Catalogue {
     /// The catalogue that this release was built with.
     pub fn built_in() -> &'static Self {
         static BUILT_IN: LazyLock<Catalogue> = LazyLock::new(|| {
-            let data = serde_json::from_str(include_str!("../../data/catalogue.json"));
-            Catalogue(Arc::new(data.expect("the built-in catalogue is tested")))
+            let data: Data = serde_json::from_str(include_str!("../../data/catalogue.json")).expect(TESTED);
+            let models = include_str!("../../data/models.jsonl").lines().map(Listed::unread).collect();
+            Catalogue(Arc::new(Data { models, ..data }))
         });
         &BUILT_IN
     }
@@ -144,8 +173,8 @@ impl Catalogue {
     }
 
     /// Every listed model.
-    pub fn models(&self) -> &[Model] {
-        &self.0.models
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        self.0.models.iter().map(Listed::model)
     }
 
     /// The measured error of counting for a model with its own tokenizer, where there is a measurement.
@@ -156,8 +185,10 @@ impl Catalogue {
     /// The listed model with this name or alias, in any letter case and behind any `vendor/` prefix.
     pub fn find(&self, name: &str) -> Option<&Model> {
         let named = |name: &str| {
+            let quoted = format!("\"{}\"", name.to_ascii_lowercase());
             let is_it = |other: &String| other.eq_ignore_ascii_case(name);
-            self.0.models.iter().find(|model| is_it(&model.name) || model.aliases.iter().any(is_it))
+            let mut candidates = self.0.models.iter().filter(|listed| listed.may_hold(&quoted)).map(Listed::model);
+            candidates.find(|model| is_it(&model.name) || model.aliases.iter().any(is_it))
         };
         named(name).or_else(|| named(&bare_name(name)))
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rust_decimal::Decimal;
 use serde::Deserialize;
 
-use super::{Catalogue, Model, Prices, Rates};
+use super::{Catalogue, Listed, Model, Prices, Rates};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -66,9 +66,9 @@ impl Catalogue {
                 .laid_over(&name, entry)
                 .map_err(|cause| Error::Catalogue(format!("models.{name:?}: {cause}")))?;
             let models = &mut Arc::make_mut(&mut catalogue.0).models;
-            models.retain(|other| other.name != model.name);
+            models.retain(|other| other.model().name != model.name);
             // First, so that the user's aliases win.
-            models.insert(0, model);
+            models.insert(0, Listed::own(model));
         }
         Ok(catalogue)
     }

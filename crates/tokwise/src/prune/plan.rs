@@ -10,7 +10,7 @@ use super::item::Sizes;
 use super::state::Memory;
 use super::trail::{Ends, Hashes, Layout};
 use super::{Item, Kind, Options, Policy, Reason, State, auto, threshold};
-use crate::cache::{Lifetime, Split, Terms};
+use crate::cache::{Lifetime, MOST_ENTRIES, Split, Terms};
 use crate::conversation::Content;
 use crate::json::Text;
 use crate::{Model, Result, Tokwise, grouped};
@@ -187,8 +187,10 @@ impl<'a> Plan<'a> {
         let now = options.at.as_second();
         self.hashes.extend_prefixes(&self.sizes.counter.model.name, &self.is_cleared);
         let [sent, plain] = &self.hashes.prefixes;
-        let reachable = memory.cache.reachable(sent, &self.layout.positions, &self.caching.sent, now);
-        let plain_hit = memory.plain_cache.reachable(plain, &self.layout.positions, &self.caching.plain, now).pop();
+        let mut reachable = Vec::with_capacity(MOST_ENTRIES);
+        reachable.extend(memory.cache.reachable(sent, &self.layout.positions, &self.caching.sent, now));
+        reachable.sort_unstable();
+        let plain_hit = memory.plain_cache.reachable(plain, &self.layout.positions, &self.caching.plain, now).max();
         self.hits = [reachable.last().copied(), plain_hit];
 
         let room = options.window.or(self.sizes.counter.model.max_input()).map(|window| window.saturating_sub(framing));
