@@ -59,7 +59,7 @@ def postgres(folder: Path) -> None:
         fill_sqlite(folder / "import.db", "requests", REQUESTS)
         imported = run(TOKWISE, "ledger", "import", folder / "import.db", "--ledger", database.url)
         print(f"PostgreSQL takes {1_000_000 / imported.seconds:,.0f} entries a second from one writer", flush=True)
-        select = REQUESTS.format(id="lpad(n::text, 32, 'x')", step=3_100, json="::jsonb")
+        select = REQUESTS.format(id="lpad(n::text, 32, 'x')", step=3_444, json="::jsonb")
         database.sql(f"INSERT INTO tokwise_requests {select} FROM generate_series(1, 9000000::bigint) AS n")
         database.sql("VACUUM ANALYZE")
         size = database.sql("SELECT pg_size_pretty(pg_total_relation_size('tokwise_requests'))")

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 TOKWISE = os.path.abspath(os.environ.get("TOKWISE", ROOT / "target/release/tokwise"))
+TOKENIZERS = ("o200k_base", "cl100k_base", "claude-3", "claude-4.7", "gemini")
 MB = 1_000_000
 
 

@@ -13,10 +13,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import MB, TOKWISE, code, run
+from common import MB, TOKENIZERS, TOKWISE, best, code, run
 
 VOCABULARY = Path(__file__).resolve().parents[1] / "crates/tokwise-tokens/vocab/o200k_base.txt.gz"
-RUNS = 7
+ROUNDS = 9
 PEERS = {
     "gigatoken": "import gigatoken; encode = gigatoken.Tokenizer.from_tiktoken(ranks, 'o200k').encode\n"
     "text = text.encode()",
@@ -38,32 +38,35 @@ def write_ranks(path: Path) -> None:
     path.write_text("".join(f"{token} {rank}\n" for rank, token in enumerate(tokens)))
 
 
-def ours(tokenizer: str, file: Path) -> tuple[int, float]:
-    runs = [run(TOKWISE, "count", "--threads", "1", "--json", "--tokenizer", tokenizer, file) for _ in range(2 * RUNS)]
-    return json.loads(runs[0].output)["tokens"], min(each.cpu_seconds for each in runs)
+def ours(tokenizer: str, file: Path, empty: Path) -> tuple[int, float]:
+    done, idle = (
+        best(3, TOKWISE, "count", "--threads", "1", "--json", "--tokenizer", tokenizer, each) for each in (file, empty)
+    )
+    return json.loads(done.output)["tokens"], done.cpu_seconds - idle.cpu_seconds
+
+
+def theirs(setup: str, file: Path, ranks: Path) -> tuple[int, float]:
+    tokens, seconds = run(sys.executable, "-c", PROGRAM.format(setup=setup), ranks, file).output.split()
+    return int(tokens), float(seconds)
 
 
 def main() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    tokenizers = ("o200k_base", "cl100k_base", "claude-3", "claude-4.7", "gemini")
     with tempfile.TemporaryDirectory() as name:
         ranks, empty, default = (Path(name, file) for file in ("o200k_base.tiktoken", "empty", "code"))
         write_ranks(ranks)
         empty.touch()
         default.write_text(code(), encoding="utf-8")
-        idle = ours("o200k_base", empty)[1]
-        print(f"{'MB/s':12}" + "".join(f"{column:>12}" for column in (*PEERS, *tokenizers)))
+        print(f"{'MB/s':12}" + "".join(f"{column:>12}" for column in (*PEERS, *TOKENIZERS)))
         for file in [Path(argument) for argument in sys.argv[1:]] or [default]:
-            counts, seconds = zip(*(ours(tokenizer, file) for tokenizer in tokenizers), strict=True)
-            times = []
-            for peer, setup in PEERS.items():
-                results = [
-                    run(sys.executable, "-c", PROGRAM.format(setup=setup), ranks, file).output.split()
-                    for _ in range(RUNS)
-                ]
-                assert int(results[0][0]) == counts[0], f"{peer} counts {results[0][0]}, tokwise {counts[0]}"
-                times.append(min(float(result[1]) for result in results))
-            times += [each - idle for each in seconds]
+            # In turns, so that a busy minute slows all of them.
+            rounds = [
+                [theirs(setup, file, ranks) for setup in PEERS.values()]
+                + [ours(tokenizer, file, empty) for tokenizer in TOKENIZERS]
+                for _ in range(ROUNDS)
+            ]
+            counts, times = zip(*map(min, zip(*rounds, strict=True)), strict=True)
+            assert len(set(counts[: len(PEERS) + 1])) == 1, f"the counts of o200k_base differ: {counts}"
             print(f"{file.name:12}" + "".join(f"{file.stat().st_size / MB / each:12.0f}" for each in times), flush=True)
 
 

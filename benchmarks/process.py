@@ -6,9 +6,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from common import MB, TOKWISE, best, code, peak_mb, request
-
-TOKENIZERS = ("o200k_base", "cl100k_base", "claude-3", "claude-4.7", "gemini")
+from common import MB, TOKENIZERS, TOKWISE, best, code, peak_mb, request
 
 
 def start_and_hostile(folder: Path) -> None:

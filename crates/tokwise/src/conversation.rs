@@ -155,6 +155,7 @@ pub(crate) struct Message<'a> {
     pub role: Role,
     pub parts: Vec<Content<'a>>,
     /// Chat Completions: its JSON, since a chat template may read any field.
+    #[cfg_attr(not(feature = "open-models"), allow(dead_code))]
     pub raw: &'a str,
     /// OpenAI: the speaker's name.
     pub name: Option<Text<'a>>,
