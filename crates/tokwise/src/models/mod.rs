@@ -120,15 +120,21 @@ const TESTED: &str = "the built-in catalogue is tested";
 struct Listed {
     json: &'static str,
     model: OnceLock<Box<Model>>,
+    /// A user's model whose name tells no family takes what is not stated from the request's API.
+    by_api: Vec<(Api, Model)>,
 }
 
 impl Listed {
     fn unread(json: &'static str) -> Self {
-        Self { json, model: OnceLock::new() }
+        Self { json, model: OnceLock::new(), by_api: Vec::new() }
     }
 
-    fn own(model: Model) -> Self {
-        Self { json: "", model: Box::new(model).into() }
+    fn own(model: Model, by_api: Vec<(Api, Model)>) -> Self {
+        Self { json: "", model: Box::new(model).into(), by_api }
+    }
+
+    fn model_on(&self, api: Option<Api>) -> &Model {
+        self.by_api.iter().find(|(each, _)| Some(*each) == api).map_or_else(|| self.model(), |(_, model)| model)
     }
 
     fn model(&self) -> &Model {
@@ -182,21 +188,32 @@ impl Catalogue {
         self.0.accuracy.get(&model.tokenizer).copied().filter(|_| !model.tokenizer_is_assumed)
     }
 
-    /// The listed model with this name or alias, in any letter case and behind any `vendor/` prefix.
+    /// The listed model with this name or alias, in any letter case and as gateways and cloud hosts spell it.
     pub fn find(&self, name: &str) -> Option<&Model> {
+        self.listed(name).map(Listed::model)
+    }
+
+    fn listed(&self, name: &str) -> Option<&Listed> {
         let named = |name: &str| {
             let quoted = format!("\"{}\"", name.to_ascii_lowercase());
             let is_it = |other: &String| other.eq_ignore_ascii_case(name);
-            let mut candidates = self.0.models.iter().filter(|listed| listed.may_hold(&quoted)).map(Listed::model);
-            candidates.find(|model| is_it(&model.name) || model.aliases.iter().any(is_it))
+            let is_named = |model: &Model| is_it(&model.name) || model.aliases.iter().any(is_it);
+            self.0.models.iter().find(|listed| listed.may_hold(&quoted) && is_named(listed.model()))
         };
-        named(name).or_else(|| named(&bare_name(name)))
+        named(name).or_else(|| named(&bare_name(name))).or_else(|| named(&bare_name(name).replace('.', "-")))
+    }
+
+    /// Whether a user's file added the model, rather than overriding a built-in one.
+    pub(crate) fn is_added(&self, model: &Model) -> bool {
+        let lists = |catalogue: &Self| catalogue.find(&model.name).is_some_and(|listed| listed.name == model.name);
+        lists(self) && !lists(Self::built_in())
     }
 
     /// The listed model, or else one with its family's newest tokenizer and binding, but no window and no price.
     pub fn resolve(&self, name: Option<&str>, api: Option<Api>) -> Cow<'_, Model> {
         let name = name.unwrap_or_default();
-        let mut model = self.find(name).map_or_else(|| Cow::Owned(self.unlisted(name, api)), Cow::Borrowed);
+        let listed = self.listed(name).map(|listed| listed.model_on(api));
+        let mut model = listed.map_or_else(|| Cow::Owned(self.unlisted(name, api)), Cow::Borrowed);
         if let Some(host) = self.0.hosts.iter().find(|host| name.contains(&host.mark) && host.vendor == model.vendor) {
             model.to_mut().framing.clone_from(&host.framing);
         }
@@ -237,8 +254,16 @@ impl Catalogue {
     }
 }
 
-/// Drops a path before the name and a client's note such as `[1m]` after it. Vertex puts `@` before a date.
+/// Drops a path before the name and a client's note such as `[1m]` after it. Bedrock wraps a name as in
+/// `us.anthropic.NAME-v1:0`, and Vertex as in `NAME-v2@DATE`.
 fn bare_name(name: &str) -> String {
     let name = name.rsplit('/').next().unwrap_or(name);
-    name.split('[').next().unwrap_or(name).trim().replace('@', "-").to_ascii_lowercase()
+    let name = name.split('[').next().unwrap_or(name).trim().to_ascii_lowercase();
+    let mut rest = name.as_str();
+    while let Some((_, after)) = rest.split_once('.').filter(|(word, _)| word.chars().all(char::is_alphabetic)) {
+        rest = after;
+    }
+    let is_hosted = rest.len() < name.len() || rest.contains('@');
+    let is_revision = |word: &str| word.strip_prefix('v').is_some_and(|number| number.starts_with(char::is_numeric));
+    rest.split(['-', '@']).filter(|word| !(is_hosted && is_revision(word))).collect::<Vec<_>>().join("-")
 }

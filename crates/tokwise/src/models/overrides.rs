@@ -6,8 +6,11 @@ use std::sync::Arc;
 use rust_decimal::Decimal;
 use serde::Deserialize;
 
-use super::{Catalogue, Listed, Model, Prices, Rates};
-use crate::{Error, Result};
+use super::{Catalogue, Listed, Model, Prices, Rates, bare_name};
+use crate::{Api, Error, Result};
+
+/// Of models that are each `like` the next.
+const LONGEST_CHAIN: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -16,7 +19,7 @@ struct File {
     models: BTreeMap<String, Entry>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
     like: Option<String>,
@@ -36,7 +39,7 @@ struct Entry {
     long_context_prices: Option<EntryPrices>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct EntryPrices {
     input: Option<Decimal>,
@@ -55,32 +58,44 @@ impl Catalogue {
         let file: File = toml::from_str(toml).map_err(|error| {
             let line =
                 error.span().map_or(1, |span| 1 + toml.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
-            Error::Catalogue(format!("line {line}: {}", error.message()))
+            let is_split_name = toml.lines().nth(line - 1).is_some_and(|text| text.contains("[models."));
+            let hint = if is_split_name { r#"; quote a name that holds a dot, as in [models."gpt-4.1"]"# } else { "" };
+            Error::Catalogue(format!("line {line}: {}{hint}", error.message()))
         })?;
         let mut catalogue = self.clone();
-        let mut entries: Vec<_> = file.models.into_iter().collect();
-        // So that `like` can name another model of the file.
-        entries.sort_by_key(|(_, entry)| entry.like.is_some());
+        // A model comes after the one of the file that it is `like`.
+        let relatives = |entry| {
+            let relative = |entry: &&Entry| file.models.get(entry.like.as_ref()?);
+            std::iter::successors(Some(entry), relative).take(LONGEST_CHAIN).filter(|each| each.like.is_some()).count()
+        };
+        let mut entries: Vec<_> = file.models.iter().collect();
+        entries.sort_by_cached_key(|(_, entry)| relatives(*entry));
         for (name, entry) in entries {
-            let model = catalogue
-                .laid_over(&name, entry)
-                .map_err(|cause| Error::Catalogue(format!("models.{name:?}: {cause}")))?;
+            let laid_over = |api: Option<Api>| {
+                let model = catalogue.laid_over(name, entry.clone(), api);
+                model.map_err(|cause| Error::Catalogue(format!("models.{name:?}: {cause}")))
+            };
+            let by_api = Api::ALL.iter().map(|&api| Ok((api, laid_over(Some(api))?))).collect::<Result<_>>()?;
+            let model = laid_over(None)?;
             let models = &mut Arc::make_mut(&mut catalogue.0).models;
             models.retain(|other| other.model().name != model.name);
             // First, so that the user's aliases win.
-            models.insert(0, Listed::own(model));
+            models.insert(0, Listed::own(model, by_api));
         }
         Ok(catalogue)
     }
 
-    fn laid_over(&self, name: &str, entry: Entry) -> Result<Model, String> {
-        let mut model = match (&entry.like, self.find(name).filter(|_| !name.contains('/'))) {
+    fn laid_over(&self, name: &str, entry: Entry, api: Option<Api>) -> Result<Model, String> {
+        let renamed = |relative: &Model| Model { name: name.to_owned(), aliases: Vec::new(), ..relative.clone() };
+        let find = |name: &str| self.listed(name).map(|listed| listed.model_on(api));
+        let mut model = match (&entry.like, find(name)) {
             (Some(like), _) => {
-                let relative = self.find(like).ok_or_else(|| format!("`like` names {like:?}, which is not listed"))?;
-                Model { name: name.to_owned(), aliases: Vec::new(), ..relative.clone() }
+                renamed(find(like).ok_or_else(|| format!("`like` names {like:?}, which is not listed"))?)
             }
+            // A host's spelling is a model of its own, so that it can have the host's prices.
+            (None, Some(listed)) if !bare_name(name).eq_ignore_ascii_case(name) => renamed(listed),
             (None, Some(listed)) => listed.clone(),
-            (None, None) => Model { name: name.to_owned(), ..self.unlisted(name, None) },
+            (None, None) => renamed(&self.unlisted(name, api)),
         };
         check_name("framing", entry.framing.as_ref(), &self.0.framings)?;
         check_name("image_rule", entry.image_rule.as_ref(), &self.0.image_rules)?;
@@ -100,6 +115,9 @@ impl Catalogue {
                 long_context_above: entry.long_context_above.or(old.long_context_above),
                 long_context: long.transpose()?.or(old.long_context),
             }];
+            if model.prices[0].long_context_above.is_some() != model.prices[0].long_context.is_some() {
+                return Err("`long_context_above` and `long_context_prices` go together".into());
+            }
         }
         Ok(Model {
             input_limit: entry.input_limit.or(model.input_limit),

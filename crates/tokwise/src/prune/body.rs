@@ -1,6 +1,7 @@
 //! Pruning a request body: its parts become items, and the plan becomes edits to its bytes.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use wildmatch::WildMatch;
 
@@ -15,6 +16,9 @@ use crate::{Api, Request, Result, Tokwise};
 
 /// The value of `anthropic-beta` that a request needs once it asks the provider to clear.
 pub const PROVIDER_CLEARING_BETA: &str = "context-management-2025-06-27";
+
+const UNLISTED_BINDING: &str = "the model is not in the catalogue, so it is only assumed to be prefix-bound; \
+    `prefix_bound = false` in your models.toml changes that";
 
 /// A pruned request.
 #[non_exhaustive]
@@ -138,6 +142,15 @@ impl Tokwise {
         if needs_beta_header {
             plan.set_reason(Reason::ProviderClears);
         }
+        if plan.reason() == Reason::PrefixBound && self.catalogue().find(request.model().unwrap_or_default()).is_none()
+        {
+            plan.note(UNLISTED_BINDING.into());
+        }
+        if plan.clears_anew() {
+            for pattern in options.keep_tools.iter().filter(|pattern| tools_matching(request, pattern).is_empty()) {
+                plan.note(format!("--keep-tool {pattern:?} matches no tool of this request"));
+            }
+        }
         for &index in plan.indices() {
             if let Source::Part(Content::Result(result)) = plan.sizes.items[index].source {
                 edits.clear(result, retimed);
@@ -147,16 +160,16 @@ impl Tokwise {
     }
 }
 
-/// The provider takes exact names, so patterns are matched against the request's tools.
+/// The names of the request's tools and calls that a pattern of `keep_tools` matches.
+fn tools_matching<'a>(request: &Request<'a>, pattern: &str) -> BTreeSet<Cow<'a, str>> {
+    let calls = request.messages.iter().flat_map(|message| message.calls()).map(|call| call.name);
+    let (names, pattern) = (request.tools.iter().map(|tool| tool.name).chain(calls), WildMatch::new(pattern));
+    names.map(|name| name.decode()).filter(|name| pattern.matches(name)).collect()
+}
+
 fn clearing_parameters(request: &Request, options: &Options) -> String {
-    let patterns: Vec<WildMatch> = options.keep_tools.iter().map(|pattern| WildMatch::new(pattern)).collect();
-    let names = request
-        .tools
-        .iter()
-        .map(|tool| tool.name)
-        .chain(request.messages.iter().flat_map(|message| message.calls()).map(|call| call.name));
-    let kept: std::collections::BTreeSet<_> =
-        names.map(|name| name.decode()).filter(|name| patterns.iter().any(|pattern| pattern.matches(name))).collect();
+    // The provider takes exact names.
+    let kept: BTreeSet<_> = options.keep_tools.iter().flat_map(|pattern| tools_matching(request, pattern)).collect();
     // Each clearing rewrites the cache, so it should be a large one.
     let least = format!(
         r#","clear_at_least":{{"type":"input_tokens","value":{}}}"#,

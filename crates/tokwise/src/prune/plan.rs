@@ -304,6 +304,10 @@ impl<'a> Plan<'a> {
         self.reason = reason;
     }
 
+    pub(super) fn note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
     /// What the policy had to assume, and what it could not achieve.
     pub fn notes(&self) -> &[String] {
         &self.notes

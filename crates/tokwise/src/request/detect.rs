@@ -28,6 +28,8 @@ pub(super) fn api_of(root: Json) -> Result<Api> {
             .unwrap_or_else(|| by_model(root)))
     } else if has(&["input", "instructions", "previous_response_id"]) || root.get("prompt").kind() == Kind::Object {
         Ok(Api::OpenAiResponses)
+    } else if has(&["requests"]) {
+        Err(root.error("this is a whole batch; `gauge` reads its `requests` written one a line"))
     } else {
         Err(root.error("no request of a known API: it has no `messages`, `input` or `contents`"))
     }

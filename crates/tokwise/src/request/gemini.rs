@@ -19,7 +19,9 @@ pub(crate) fn is_named(key: &str, name: &str) -> bool {
 }
 
 pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
-    for group in root.get("tools").expect(OBJECTS)?.one_or_many() {
+    // Google's SDKs take the options in `config`.
+    let option = |name: &str| field(root, name).or(field(root.get("config"), name));
+    for group in option("tools").expect(OBJECTS)?.one_or_many() {
         for (key, value) in group.expect(&[Kind::Object])?.members().filter(|(_, value)| value.exists()) {
             if !is_named(key.spelling(), "functionDeclarations") {
                 request.tools.push(Tool { raw: group.raw(), kind: ToolKind::Server, ..Tool::default() });
@@ -36,14 +38,15 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
             }
         }
     }
-    let detail = Detail::named(&field(field(root, "generationConfig"), "mediaResolution").word());
-    if let Some(system) = field(root, "systemInstruction").some() {
+    let detail =
+        Detail::named(&field(field(root, "generationConfig").or(root.get("config")), "mediaResolution").word());
+    if let Some(system) = option("systemInstruction").some() {
         request.system = Some(Message { role: Role::System, ..message(system, detail)? });
     }
     for json in root.require("contents", &[Kind::Array, Kind::Object, Kind::String])?.one_or_many() {
         request.messages.push(message(json, detail)?);
     }
-    request.settings.server_state = field(root, "cachedContent").raw();
+    request.settings.server_state = option("cachedContent").raw();
     Ok(())
 }
 

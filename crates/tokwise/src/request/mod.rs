@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use batch::{BatchLine, is_batch};
 pub(crate) use edit::Edits;
+pub(crate) use responses::CLIENT_CALLS;
 
 use crate::Result;
 use crate::conversation::{Conversation, InnerMark};

@@ -2,8 +2,11 @@
 
 use super::{CONTENT, Request, openai};
 use crate::Result;
-use crate::conversation::{Call, Content, Message, Reasoning, Role};
+use crate::conversation::{Call, Content, Message, Reasoning, Role, ToolResult};
 use crate::json::{Json, Kind};
+
+/// Built-in tools that the client runs. Their calls and outputs have shapes of their own.
+pub(crate) const CLIENT_CALLS: [&str; 4] = ["shell_call", "local_shell_call", "apply_patch_call", "computer_call"];
 
 pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
     openai::read_options(root, request)?;
@@ -53,13 +56,29 @@ fn item<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
         "computer_call_output" => (Role::Tool, openai::part(json.require("output", &[Kind::Object])?)?),
         "item_reference" | "compaction" => (Role::Assistant, opaque("server-state")),
         "additional_tools" | "tool_search_output" => (Role::Tool, opaque("deferred-tool")),
-        // The client runs these, in shapes of their own.
-        "shell_call" | "local_shell_call" | "apply_patch_call" | "computer_call" => {
-            (Role::Assistant, Content::Opaque(kind, json.raw()))
-        }
+        other if CLIENT_CALLS.contains(&other.trim_end_matches("_output")) => return client_tool(json, other),
         other if other.ends_with("_call") => (Role::Assistant, opaque("server-tool")),
         // An unknown item is not taken for an answer, or the results before it would pass for read.
         _ => (Role::Tool, Content::Opaque(kind, json.raw())),
     };
     Ok(Message::new(role, vec![part]))
+}
+
+/// Its text is counted as a function's would be. Its own framing is not known, and its output is never cleared.
+fn client_tool<'a>(json: Json<'_, 'a>, kind: &str) -> Result<Message<'a>> {
+    let id = json.get("call_id").or(json.get("id")).optional_text()?;
+    let (role, part) = match CLIENT_CALLS.iter().find(|call| **call == kind) {
+        Some(call) => {
+            let arguments = json.get("action").or(json.get("actions")).or(json.get("operation")).raw().into();
+            let name = call.trim_end_matches("_call").into();
+            (Role::Assistant, Content::Call(Call { id, name, arguments, is_stored: false }))
+        }
+        None => {
+            let outputs =
+                json.get("output").one_or_many().flat_map(|each| [each, each.get("stdout"), each.get("stderr")]);
+            let content = outputs.filter_map(Json::text).map(Content::Text).collect();
+            (Role::Tool, Content::Result(Box::new(ToolResult { id, content, ..ToolResult::default() })))
+        }
+    };
+    Ok(Message::new(role, vec![part, Content::Opaque("tool-framing".into(), json.raw())]))
 }

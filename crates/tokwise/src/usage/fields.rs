@@ -4,6 +4,7 @@
 use super::Usage;
 use crate::Error;
 use crate::json::{Json, Kind};
+use crate::request::CLIENT_CALLS;
 use crate::request::gemini::field;
 
 /// Service tiers that are billed at the list price.
@@ -19,6 +20,8 @@ pub(super) struct Tally {
     compaction: [u64; 4],
     ran_server_tools: bool,
     is_cut_short: bool,
+    /// One is negative, fractional or huge, so the usage states nothing.
+    has_impossible_count: bool,
     fault: Option<Error>,
 }
 
@@ -28,14 +31,11 @@ fn update(figure: &mut Option<u64>, json: Json) {
     }
 }
 
-/// A count that is no number would otherwise pass for one that was left out.
-fn misspelled_count(usage: Json) -> Option<Error> {
-    usage.members().find_map(|(key, value)| match key.spelling() {
-        key if key.ends_with("_tokens") || key.ends_with("TokenCount") => {
-            value.expect(&[Kind::Number, Kind::Null]).err()
-        }
-        _ => misspelled_count(value),
-    })
+/// Every count in a usage, at any depth.
+fn counts<'d, 'a>(usage: Json<'d, 'a>) -> Vec<Json<'d, 'a>> {
+    let is_count = |key: &str| key.ends_with("_tokens") || key.ends_with("TokenCount");
+    let members = usage.members().filter(|(_, value)| value.exists());
+    members.flat_map(|(key, value)| if is_count(key.spelling()) { vec![value] } else { counts(value) }).collect()
 }
 
 fn note(list: &mut Vec<String>, name: &str) {
@@ -65,7 +65,11 @@ impl Tally {
         }
 
         let usage = body.get("usage");
-        self.fault = self.fault.take().or_else(|| misspelled_count(usage.or(field(body, "usageMetadata"))));
+        // A count that cannot be one would otherwise pass for one that was left out.
+        for count in counts(usage.or(field(body, "usageMetadata"))) {
+            self.fault = self.fault.take().or_else(|| count.expect(&[Kind::Number]).err());
+            self.has_impossible_count |= count.count().is_none();
+        }
         if usage.get("prompt_tokens").exists() {
             self.chat(usage);
         } else if usage.exists() {
@@ -75,9 +79,10 @@ impl Tally {
         }
         if usage.exists() {
             self.service(body.get("service_tier"));
-            let is_built_in =
-                |kind: &str| kind.ends_with("_call") && !matches!(kind, "function_call" | "custom_tool_call");
-            self.ran_server_tools |= body.get("output").items().any(|item| is_built_in(&item.get("type").word()));
+            let is_clients =
+                |kind: &str| matches!(kind, "function_call" | "custom_tool_call") || CLIENT_CALLS.contains(&kind);
+            let is_servers = |kind: &str| kind.ends_with("_call") && !is_clients(kind);
+            self.ran_server_tools |= body.get("output").items().any(|item| is_servers(&item.get("type").word()));
         }
         let edits = body.get("context_management").get("applied_edits").items();
         let clearings = edits.filter(|edit| edit.get("type").word().starts_with("clear_tool_uses"));
@@ -174,6 +179,6 @@ impl Tally {
         } else {
             usage.prompt_tokens.get_or_insert(input);
         }
-        (usage.input_tokens > 0).then_some(usage)
+        (usage.input_tokens > 0 && !self.has_impossible_count).then_some(usage)
     }
 }

@@ -71,8 +71,7 @@ pub(super) struct Sent {
     /// The second at which what it cached expires, and how many tokens that is by the local count.
     pub expiry: i64,
     pub cached_tokens: u64,
-    /// The number of its items, and those among them that repeat a call whose result was cleared.
-    pub items: usize,
+    /// The items that repeat a call whose result was cleared.
     pub repeats: Vec<usize>,
     /// The provider never answered it.
     pub failed: bool,
@@ -139,6 +138,8 @@ impl Sent {
             {
                 Relation::Edits(shared)
             }
+            // Agents add a reminder to the last message, and drop it on the next turn.
+            () if shared + 1 == old.len() && shared > 1 && new.len() > old.len() => Relation::Edits(shared),
             () => Relation::Branches,
         }
     }

@@ -34,7 +34,7 @@ use crate::cache::Lifetime;
 use crate::conversation::Content;
 use crate::fingerprint::of_all;
 use crate::json::{Text, chain};
-use crate::prune::{Options, Outline, Plan, Reason, State};
+use crate::prune::{Item, Options, Outline, Plan, Reason, State};
 use crate::{Request, Result, Tokwise};
 
 /// The memory of many conversations, and the policy for all of them. It may be used from many threads.
@@ -101,7 +101,6 @@ impl Watcher {
             model: Text::Plain(&self.tokwise.catalogue().resolve(request.model(), None).name).fingerprint(),
             preamble: request.preamble_fingerprint(),
             messages: spans.map(|span| of_all(hashes(span))).collect(),
-            items: outline.items.len(),
             ..Sent::default()
         };
         let query = Query::of(&sent.messages);
@@ -155,6 +154,9 @@ impl Watcher {
             (state.0.bill, state.0.plain_bill) = (0.0, 0.0);
         }
         let before = state.0.clone();
+        let first_new = previous
+            .and_then(|previous| outline.starts.get(request.opening_messages().len() + previous.0.messages.len()))
+            .map_or(outline.items.len(), |&start| start);
         let pruned = self.tokwise.prune_outline(request, outline, options, Some(&mut state))?;
         let plan = &pruned.plan;
 
@@ -166,11 +168,13 @@ impl Watcher {
             (Some(previous), _) => [Some(previous.keys().head), previous.0.ancestors[0]],
             (None, _) => [None; 2],
         };
-        let first_new = previous.map_or(sent.items, |previous| previous.0.items);
-        if let Some(previous) = previous.filter(|_| !matches!(relation, Relation::Edits(_))) {
+        if let Some(previous) = previous {
             sent.repeats = previous.0.repeats.iter().copied().chain(repeated_calls(plan, first_new)).collect();
-            sent.repeats.retain(|&item| item < sent.items);
+            // An edit may have moved the items.
+            let part = |item: usize| plan.sizes.items.get(item).and_then(Item::part);
+            sent.repeats.retain(|&item| matches!(part(item), Some(Content::Call(_) | Content::Result(_))));
             sent.repeats.sort_unstable();
+            sent.repeats.dedup();
         }
         sent.expiry = options.at.as_second() + plan.caching.sent.lifetime;
         sent.cached_tokens = plan.caching.sent.marks.last().map_or(0, |&mark| plan.ends()[mark]);

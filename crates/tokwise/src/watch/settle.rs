@@ -66,6 +66,11 @@ impl Pending {
         &self.model.name
     }
 
+    /// How many results are sent cleared.
+    pub fn cleared_results(&self) -> u64 {
+        self.cleared_results
+    }
+
     pub(super) fn into_failed_record(self) -> Record {
         let state = Memory { cleared: self.record.0.state.cleared.clone(), ..self.state_before };
         let (expiry, cached_tokens) =
@@ -87,7 +92,10 @@ impl Pending {
 
     /// Prices the response, and works out the saving and any cache miss.
     pub fn settle(self, usage: Usage, catalogue: &Catalogue) -> Outcome {
-        let model = usage.model.as_deref().and_then(|name| catalogue.find(name)).unwrap_or(&self.model);
+        // A user's deployment answers under the name of the model behind it, but has its own prices and window.
+        let is_added = catalogue.is_added(&self.model);
+        let answering = usage.model.as_deref().and_then(|name| catalogue.find(name));
+        let model = answering.filter(|_| !is_added || self.model.prices.is_empty()).unwrap_or(&self.model);
         let (difference, by_provider) =
             (&self.difference, usage.provider_cleared_tokens.filter(|_| self.asked_provider).unwrap_or(0));
         let untouched = difference.untouched(&usage, by_provider);
@@ -111,6 +119,7 @@ impl Pending {
             saved_tokens: untouched.input_tokens as i64 - usage.input_tokens as i64,
             saved_usd: if difference.is_none() && by_provider == 0 { Some(Decimal::ZERO) } else { saving() },
             tokenizer: self.tokenizer.clone(),
+            window: self.model.max_input().filter(|_| is_added).or(model.max_input()),
             ..Outcome::priced(usage.clone(), model, self.day)
         }
     }

@@ -21,6 +21,35 @@ fn names_are_found_as_clients_spell_them() {
     {
         assert_eq!(Catalogue::built_in().find(name).unwrap().name, "claude-sonnet-4-0");
     }
+    let hosted = [
+        ("us.anthropic.claude-sonnet-4-20250514-v1:0", Some("claude-sonnet-4-0")),
+        ("anthropic/claude-sonnet-4.5", Some("claude-sonnet-4-5")),
+        ("claude-3-5-sonnet-v2@20241022", Some("claude-3-5-sonnet")),
+        ("gpt-4o-v2", None),
+    ];
+    for (name, want) in hosted {
+        assert_eq!(Catalogue::built_in().find(name).map(|model| model.name.as_str()), want);
+    }
+}
+
+#[test]
+fn stating_a_window_changes_nothing_else() {
+    let file = "[models.prod]\nwindow = 9\n[models.'host/claude-opus-4-6']\nwindow = 9\n[models.a]\nlike = 'b'\n[models.b]\nlike = 'prod'";
+    let catalogue = Catalogue::built_in().with_overrides(file).unwrap();
+    for (name, api) in [
+        ("prod", Api::Anthropic),
+        ("a", Api::Anthropic),
+        ("prod", Api::OpenAiChat),
+        ("host/claude-opus-4-6", Api::Anthropic),
+    ] {
+        let [with, without] = [&catalogue, Catalogue::built_in()].map(|each| each.resolve(Some(name), Some(api)));
+        assert_eq!(with.window, Some(9));
+        assert_eq!(
+            (with.prefix_bound, &with.tokenizer, &with.prices),
+            (without.prefix_bound, &without.tokenizer, &without.prices)
+        );
+    }
+    assert_eq!(catalogue.find("claude-opus-4-6").unwrap().window, Some(1_000_000));
 }
 
 #[test]
@@ -61,5 +90,7 @@ fn a_users_file_adds_and_overrides() {
     let error = |file| Catalogue::built_in().with_overrides(file).unwrap_err().to_string();
     assert!(error("[models.x]\nwindwo = 1").starts_with("line 2: unknown field `windwo`"));
     assert!(error("[models.x]\nframing = 'y'").starts_with("models.\"x\": framing \"y\" is none of"));
+    assert!(error("[models.gpt-4.1]\nwindow = 1").contains("quote a name"));
+    assert!(error("[models.x]\nlong_context_above = 1").contains("go together"));
     assert!(error("[models.x]\nprices.input = -1").contains("dollars per million tokens"));
 }

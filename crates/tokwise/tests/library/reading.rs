@@ -113,3 +113,36 @@ proptest! {
         prop_assert_eq!(Document::parse(&damaged).is_ok(), is_valid);
     }
 }
+
+#[test]
+fn the_text_of_shell_and_patch_items_is_counted_and_kept() {
+    let text = "word ".repeat(1_000);
+    let body = json!({"model": "gpt-5", "input": [
+        {"type": "shell_call", "call_id": "1", "action": {"commands": [text]}},
+        {"type": "shell_call_output", "call_id": "1", "output": [{"stdout": text, "stderr": text}]},
+        {"type": "apply_patch_call", "call_id": "2", "operation": {"diff": text}},
+        {"type": "apply_patch_call_output", "call_id": "2", "output": text},
+        {"role": "assistant", "content": "Done."},
+    ]});
+    let gauged = crate::bodies::gauge(&body);
+    assert_eq!((gauged.tool_tokens / 100, gauged.uncounted), (50, vec!["tool-framing".to_owned()]));
+
+    let (body, mut options) = (body.to_string(), tokwise::prune::Options::threshold());
+    (options.protect, options.minimum, options.min_turns) = (0, 0, 0);
+    let request = Request::parse(body.as_bytes()).unwrap();
+    assert_eq!(tokwise::Tokwise::new().prune(&request, &options, None).unwrap().body, body.as_bytes());
+}
+
+#[test]
+fn the_config_of_googles_sdk_is_read() {
+    let options = json!({"system_instruction": "Be brief.", "tools": [{"function_declarations": [{"name": "f"}]}]});
+    let (mut flat, mut nested) = (options.clone(), json!({"config": options}));
+    (flat["contents"], nested["contents"]) = ("Hi".into(), "Hi".into());
+    assert_eq!(crate::bodies::gauge(&nested), crate::bodies::gauge(&flat));
+}
+
+#[test]
+fn a_batch_line_for_another_endpoint_is_refused() {
+    let line = br#"{"custom_id": "1", "url": "/v1/embeddings", "body": {"input": "hello world"}}"#;
+    assert!(tokwise::BatchLine::parse(line, None).request.unwrap_err().to_string().starts_with("/url: only Chat"));
+}

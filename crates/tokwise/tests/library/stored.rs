@@ -11,7 +11,7 @@ use crate::bodies::{body, chars, talk};
 const REPORT: &str = r#"{"version":1,"prompt_tokens":5000,"output_tokens":9,"reasoning_tokens":null,"model":"claude-opus-4-6","requested_model":"claude-opus-4-6","messages":5,"fingerprint":"6817ecb205f30bb2","was_streamed":false,"answer_bytes":null}"#;
 const STATE: &str = r#"{"version":1,"state":{"cleared":[9117473101148016703],"cache":[],"plain_cache":[],"bill":0.0,"plain_bill":0.0}}"#;
 const WARM_STATE: &str = r#"{"version":1,"state":{"cleared":[],"cache":[[0,11642081724500829281,600],[5,1774971473013029966,600]],"plain_cache":[[0,11642081724500829281,600],[5,1774971473013029966,600]],"bill":5007.0,"plain_bill":5007.0}}"#;
-const RECORD: &str = r#"{"version":1,"state":{"conversation":9812134342955259182,"model":6312981590130961801,"preamble":{"tools":0,"system":8492231786732804738,"settings":11318538568979062339},"messages":[1090933900898767204,12291967706024964438,11709138878933150914,16545065962994813647,17259371317302245162],"ancestors":[null,null],"state":{"cleared":[9117473101148016703],"cache":[],"plain_cache":[],"bill":0.0,"plain_bill":0.0},"expiry":300,"cached_tokens":0,"items":6,"repeats":[],"failed":false}}"#;
+const RECORD: &str = r#"{"version":1,"state":{"conversation":9812134342955259182,"model":6312981590130961801,"preamble":{"tools":0,"system":8492231786732804738,"settings":11318538568979062339},"messages":[1090933900898767204,12291967706024964438,11709138878933150914,16545065962994813647,17259371317302245162],"ancestors":[null,null],"state":{"cleared":[9117473101148016703],"cache":[],"plain_cache":[],"bill":0.0,"plain_bill":0.0},"expiry":300,"cached_tokens":0,"repeats":[],"failed":false}}"#;
 
 fn stored_body() -> String {
     body(Api::Anthropic, &talk(&[100])).to_string()

@@ -52,6 +52,8 @@ fn several_passes_are_the_bill_and_the_last_is_the_fill() {
     assert_eq!((got.input_tokens, got.output_tokens, got.prompt_tokens), (9_400, Some(30), Some(300)));
     let remote = json!({"type": "message", "content": [{"type": "mcp_tool_use"}], "usage": {"input_tokens": 400}});
     assert_eq!(usage(&remote).prompt_tokens, None);
+    let patched = json!({"output": [{"type": "apply_patch_call"}], "usage": {"input_tokens": 400}});
+    assert_eq!(usage(&patched).prompt_tokens, Some(400));
     let searched = usage(&json!({"usage": {"input_tokens": 400, "server_tool_use": {"web_search_requests": 1}}}));
     assert_eq!((searched.prompt_tokens, searched.cost_leaves_out), (None, vec!["server-tool".to_owned()]));
 }
@@ -82,6 +84,7 @@ fn a_stream_reads_the_same_however_it_is_cut_and_saved() {
 fn no_usage_is_unknown_and_a_request_is_an_error() {
     assert_eq!(Usage::parse(b"data: {\"choices\": []}\n\ndata: [DONE]\n\n"), Ok(None));
     assert_eq!(Usage::parse(br#"{"usage": {"prompt_tokens": -5}}"#), Ok(None));
+    assert_eq!(Usage::parse(br#"{"usageMetadata": {"promptTokenCount": 5, "candidatesTokenCount": -1}}"#), Ok(None));
     let misspelled = Usage::parse(br#"{"usageMetadata": {"promptTokenCount": 5, "candidatesTokenCount": "9"}}"#);
     assert_eq!(
         misspelled.unwrap_err().to_string(),

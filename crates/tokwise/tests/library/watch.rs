@@ -70,6 +70,32 @@ fn asking_again_for_a_cleared_result_is_debited() {
 }
 
 #[test]
+fn a_reminder_that_comes_and_goes_hides_no_loss() {
+    let reminded = |steps: &[Step]| {
+        let mut body = cached(steps);
+        let last = &mut body["messages"].as_array_mut().unwrap().last_mut().unwrap()["content"];
+        last.as_array_mut().unwrap().push(json!({"type": "text", "text": "Mind the list."}));
+        body
+    };
+    let (watcher, first) = (threshold(), then(&talk(&[5_008, 10_000]), &[read("new", 10)]));
+    let opening = exchange(&watcher, &reminded(&first), 0, [0, 10_040]);
+    let again = exchange(&watcher, &reminded(&then(&first, &[read(0, 4_000)])), 10, [0, 14_044]);
+    assert_eq!((again.conversation, again.miss.unwrap().cause), (opening.conversation, Cause::MessageChanged(8)));
+    assert_eq!(again.saved_tokens, 5_000 - 4_004);
+}
+
+#[test]
+fn a_users_deployment_keeps_its_own_price_and_window() {
+    let file = "[models.mine]\nlike = 'gpt-4o'\nwindow = 64000\nprices.input = 4.5";
+    let catalogue = tokwise::Catalogue::built_in().with_overrides(file).unwrap();
+    let watcher = Watcher::new(chars().with_catalogue(catalogue.clone()), Options::off());
+    let mut usage = Usage::new(60_000, 0);
+    usage.model = Some("gpt-4o-2024-08-06".into());
+    let outcome = send(&watcher, &json!({"model": "mine", "messages": []}), 0).pending.settle(usage, &catalogue);
+    assert_eq!((outcome.window, outcome.cost_usd), (Some(64_000), "0.27".parse().ok()));
+}
+
+#[test]
 fn a_miss_names_its_cause_and_price() {
     let first = talk(&[10_000]);
     let miss = |second: i64, change: &dyn Fn(&mut Value)| {
