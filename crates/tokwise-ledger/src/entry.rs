@@ -6,7 +6,7 @@ use rust_decimal::prelude::ToPrimitive;
 use serde::{Deserialize, Serialize};
 use tokwise::Api;
 use tokwise::savings::{Baseline, Saving};
-use tokwise::watch::Outcome;
+use tokwise::watch::{Outcome, Pending};
 
 const LONGEST_NAME: usize = 200;
 const MOST_LABELS: usize = 16;
@@ -134,15 +134,17 @@ impl Entry {
     }
 
     /// A request that may have been billed, though no usage was reported. Its figures are unknown, not 0.
-    /// `loss` is what an edit to it is expected to have cost, as a negative amount.
-    #[doc(hidden)]
-    pub fn unreported_request(api: Api, model: &str, conversation: &str, loss: Option<Decimal>) -> Self {
+    /// Of the saving, only an expected loss is booked. `sent` is `None` for a request that passed unread.
+    pub fn unreported_request(api: Api, sent: Option<&Pending>) -> Self {
+        let conversation = sent.map(Pending::conversation).unwrap_or_default();
+        let names = ["", api.name(), sent.map_or("", Pending::model), &conversation].map(name);
         let unknown = REQUEST_COLUMNS
             .iter()
             .skip_while(|column| **column != "miss_cause")
-            .take_while(|column| **column != "saved");
-        let names = ["", api.name(), model, conversation].map(name);
-        Self::new(Table::Requests, names.into_iter().chain(unknown.map(|_| Value::Null)).chain([money(loss)]))
+            .take_while(|column| **column != "cleared_results");
+        let saved =
+            [tokens(sent.map(Pending::cleared_results)), Value::Null, money(sent.and_then(Pending::expected_loss))];
+        Self::new(Table::Requests, names.into_iter().chain(unknown.map(|_| Value::Null)).chain(saved))
     }
 
     fn new(table: Table, fields: impl IntoIterator<Item = Value>) -> Self {

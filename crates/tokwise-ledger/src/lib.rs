@@ -22,7 +22,7 @@ mod sqlite;
 mod writer;
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use etcetera::BaseStrategy;
@@ -85,15 +85,18 @@ impl Ledger {
     /// If the URL cannot be read.
     pub fn at(location: impl AsRef<OsStr>) -> Result<Self> {
         let location = location.as_ref();
-        match location.to_str().filter(|text| text.contains("://") || text.contains("password=")) {
+        match location.to_str().filter(|text| is_meant_as_database(text)) {
             Some(url) => {
                 let unreadable = |cause: Failure| Error { ledger: "URL".into(), cause: describe(&*cause) };
                 let database = postgres::Postgres::new(url).map_err(unreadable)?;
                 Ok(Self { name: database.name().to_owned(), backend: Arc::new(database), is_remote: true })
             }
             None => {
-                let backend = Arc::new(sqlite::Sqlite::new(location.into()));
-                Ok(Self { name: location.to_string_lossy().into(), backend, is_remote: false })
+                // An MCP client starts its servers without a shell that would expand `~`.
+                let at_home = Path::new(location).strip_prefix("~").ok().zip(std::env::home_dir());
+                let path = at_home.map_or(location.into(), |(rest, home)| home.join(rest));
+                let name = path.to_string_lossy().into();
+                Ok(Self { name, backend: Arc::new(sqlite::Sqlite::new(path)), is_remote: false })
             }
         }
     }
@@ -135,6 +138,9 @@ impl Ledger {
     /// If either ledger cannot be used. What was copied by then stays, and a second run adds the rest.
     pub fn import(&self, path: impl Into<PathBuf>) -> Result<Imported> {
         let (path, mut imported) = (path.into(), Imported { added: 0, already_there: 0 });
+        if is_meant_as_database(&path.to_string_lossy()) {
+            return Err(Error { ledger: "URL".into(), cause: "only a SQLite file can be imported from".into() });
+        }
         let unreadable = |cause: Failure| Error { ledger: path.display().to_string(), cause: describe(&*cause) };
         let source = sqlite::Sqlite::new(path.clone());
         for page in source.pages() {
@@ -160,6 +166,12 @@ impl watch::Store for Ledger {
     fn remember(&self, record: &Record) -> Result<(), Failure> {
         self.backend.remember(record.keys(), &record.to_json())
     }
+}
+
+/// Also where it is misspelled, since it may hold a password, which must not become a file's name.
+fn is_meant_as_database(location: &str) -> bool {
+    let text = location.to_ascii_lowercase().replace(' ', "");
+    ["://", "postgres:", "postgresql:", "password="].iter().any(|sign| text.contains(sign))
 }
 
 fn data_folder() -> Result<PathBuf> {

@@ -169,10 +169,10 @@ pub struct Measured {
     pub unpriced_requests: i128,
     /// Everything that the models read; `None` where no request reported it.
     pub input_tokens: Option<i128>,
-    /// The part of it that was read from a cache.
-    pub cache_read_tokens: i128,
-    /// The part that was written to one.
-    pub cache_write_tokens: i128,
+    /// The part of it that was read from a cache; `None` where no request reported that.
+    pub cache_read_tokens: Option<i128>,
+    /// The part that was written to one, likewise.
+    pub cache_write_tokens: Option<i128>,
     /// Everything that the models wrote; `None` where no request reported it.
     pub output_tokens: Option<i128>,
     /// `None` where no request has a price.
@@ -181,8 +181,8 @@ pub struct Measured {
     pub net_tokens: i128,
     /// The money saved, after our own cache rewrites. Negative for a loss.
     pub net_usd: Option<Decimal>,
-    /// The requests that should have hit the cache and did not.
-    pub cache_misses: i128,
+    /// The requests that should have hit the cache and did not; `None` where none reported usage.
+    pub cache_misses: Option<i128>,
     /// What that cost beyond reads.
     pub cache_miss_usd: Option<Decimal>,
 }
@@ -217,27 +217,29 @@ impl Savings {
 
 fn measured(sums: RequestSums) -> Measured {
     let [input, read, written, output, cost, net_tokens, saved, _, miss_cost, stated @ ..] = sums;
-    let [with_input, _, _, with_output, with_cost, _, with_saving, misses, priced_misses, requests] = stated;
+    let [with_input, with_read, with_written, with_output, with_cost, _, with_saving, misses, priced_misses, requests] =
+        stated;
     let [unreported, without_output, unpriced, unsaved] =
         [with_input, with_output, with_cost, with_saving].map(|with| requests - with);
     let dollars = |billionths: i128, is_known: bool| {
         Decimal::try_from_i128_with_scale(billionths, 9).ok().filter(|_| is_known).map(|sum| sum.normalize())
     };
+    let known = |sum: i128, stating: i128| (stating > 0 || requests == 0).then_some(sum);
     Measured {
         requests,
         unreported_requests: unreported,
         unpriced_requests: unpriced,
         cut_short_requests: without_output - unreported,
-        input_tokens: Some(input).filter(|_| requests == 0 || unreported < requests),
-        cache_read_tokens: read,
-        cache_write_tokens: written,
-        output_tokens: Some(output).filter(|_| requests == 0 || without_output < requests),
+        input_tokens: known(input, with_input),
+        cache_read_tokens: known(read, with_read),
+        cache_write_tokens: known(written, with_written),
+        output_tokens: known(output, with_output),
         cost_usd: dollars(cost, unpriced < requests),
         net_tokens,
         // Untouched requests save a known nothing, which must not pass for the worth of unpriced clearings.
         net_usd: dollars(saved, unsaved < requests && (saved != 0 || net_tokens == 0)),
-        cache_misses: misses,
-        cache_miss_usd: dollars(miss_cost, priced_misses > 0 || (misses == 0 && requests > 0)),
+        cache_misses: known(misses, with_input),
+        cache_miss_usd: dollars(miss_cost, priced_misses > 0 || (misses == 0 && with_input > 0)),
     }
 }
 

@@ -69,8 +69,7 @@ mod tests {
     #[test]
     fn it_is_bounded_survives_a_restart_and_books_once() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, entry) =
-            (folder.path().join("spool.db"), |_| Entry::unreported_request(tokwise::Api::Gemini, "m", "c", None));
+        let (path, entry) = (folder.path().join("spool.db"), |_| Entry::unreported_request(tokwise::Api::Gemini, None));
         let entries: Vec<Entry> = (0..5).map(entry).collect();
         assert_eq!(Spool { capacity: 3, ..Spool::open(&path).unwrap() }.push(&entries).unwrap(), 2);
 

@@ -136,21 +136,25 @@ impl Shared {
         Ok([Spool::open(&path)?, Spool::open(&path)?])
     }
 
-    fn write_through_spool(&self, entries: &Receiver<Entry>, [mut inlet, outlet]: [Spool; 2]) {
-        let (wake, woken) = sync_channel::<()>(1);
-        std::thread::scope(|scope| {
-            scope.spawn(move || self.drain(&outlet, &woken));
-            while let Ok(first) = entries.recv() {
-                let batch: Vec<Entry> = [first].into_iter().chain(entries.try_iter().take(QUEUE)).collect();
-                // Where the disk fails, the database may still be there.
-                let unspooled = inlet.push(&batch).or_else(|_| self.ledger.append(&batch).map(|_| 0));
-                self.lose(unspooled.unwrap_or(batch.len() as u64));
-                self.waiting.store(inlet.depth().unwrap_or(0), Relaxed);
-                let _ = wake.try_send(());
-            }
-            drop(wake);
+    fn write_through_spool(self: &Arc<Self>, entries: &Receiver<Entry>, [mut inlet, outlet]: [Spool; 2]) {
+        let ((wake, woken), (draining, drained)) = (sync_channel::<()>(1), sync_channel::<()>(0));
+        let drainer = self.clone();
+        std::thread::spawn(move || {
+            drainer.drain(&outlet, &woken);
+            drop(draining);
         });
-        if let Some(left) = inlet.depth().ok().filter(|&left| left > 0 && self.is_failing.load(Relaxed)) {
+        while let Ok(first) = entries.recv() {
+            let batch: Vec<Entry> = [first].into_iter().chain(entries.try_iter().take(QUEUE)).collect();
+            // Where the disk fails, the database may still be there.
+            let unspooled = inlet.push(&batch).or_else(|_| self.ledger.append(&batch).map(|_| 0));
+            self.lose(unspooled.unwrap_or(batch.len() as u64));
+            self.waiting.store(inlet.depth().unwrap_or(0), Relaxed);
+            let _ = wake.try_send(());
+        }
+        drop(wake);
+        // The entries are safe on disk, so a database that hangs does not hold up the process's end.
+        let is_late = drained.recv_timeout(LAST_EFFORT) == Err(RecvTimeoutError::Timeout);
+        if let Some(left) = inlet.depth().ok().filter(|&left| left > 0 && (is_late || self.is_failing.load(Relaxed))) {
             (self.warn)(&format!(
                 "{left} entries stay in the spool, and are booked when tokwise next runs with this ledger"
             ));

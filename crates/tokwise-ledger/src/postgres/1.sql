@@ -11,7 +11,7 @@ CREATE TABLE tokwise_calls (
     before_tokens bigint NOT NULL,
     after_tokens bigint NOT NULL
 );
-CREATE INDEX ON tokwise_calls (source, seq);
+CREATE INDEX ON tokwise_calls (source, at, seq);
 
 CREATE TABLE tokwise_requests (
     seq bigint GENERATED ALWAYS AS IDENTITY,
@@ -41,8 +41,8 @@ CREATE STATISTICS tokwise_requests_by_quarter_hour ON (at / 900000) FROM tokwise
 
 CREATE FUNCTION tokwise_append_only() RETURNS trigger LANGUAGE plpgsql
 AS $$ BEGIN RAISE EXCEPTION 'entries are append-only'; END $$;
-CREATE TRIGGER append_only BEFORE UPDATE OR DELETE ON tokwise_calls EXECUTE FUNCTION tokwise_append_only();
-CREATE TRIGGER append_only BEFORE UPDATE OR DELETE ON tokwise_requests EXECUTE FUNCTION tokwise_append_only();
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON tokwise_calls EXECUTE FUNCTION tokwise_append_only();
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON tokwise_requests EXECUTE FUNCTION tokwise_append_only();
 
 -- The proxies' shared memory, not part of the books.
 CREATE TABLE tokwise_conversations (

@@ -1,5 +1,5 @@
-//! From a URL to a pool of connections. `sslmode` and `sslrootcert` mean what they mean to `psql`,
-//! except that `verify-ca` checks the host's name too.
+//! From a URL to a pool of connections. `sslmode` and `sslrootcert`, and their variables, mean what they mean
+//! to `psql`, except that `verify-ca` checks the host's name too.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,26 +14,28 @@ use url::Url;
 use crate::Failure;
 
 const CONNECTIONS: usize = 8;
+/// The options of a URL that choose a database or a schema.
+const CHOOSING: [&str; 6] = ["host", "hostaddr", "port", "dbname", "user", "options"];
 
-/// The pool, and the database's name without its password or options.
+/// The pool, and a name that tells this ledger from any other and holds no password.
 pub(super) fn pool(location: &str) -> Result<(Pool, String), Failure> {
     // No error repeats the URL, since it may hold a password.
     let hint = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded";
-    let mut url =
-        Url::parse(location).ok().filter(|url| matches!(url.scheme(), "postgres" | "postgresql")).ok_or(hint)?;
+    let is_postgres = |url: &Url| matches!(url.scheme(), "postgres" | "postgresql") && url.has_authority();
+    let mut url = Url::parse(location).ok().filter(is_postgres).ok_or(hint)?;
     // An `@` past the host shows a password that was cut in two by a `/`, `?` or `#`.
     if url.path().contains('@') || url.fragment().is_some() || url.query_pairs().any(|(key, _)| key.contains('@')) {
         return Err(hint.into());
     }
-    let option = |name: &str| url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());
-    let (mode, roots) = (option("sslmode").unwrap_or_default(), option("sslrootcert"));
-    let must_verify = mode.starts_with("verify-") || roots.is_some();
+    let option = |name: &str| {
+        let stated = url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());
+        stated.or_else(|| std::env::var(format!("PG{}", name.to_uppercase())).ok()).filter(|value| !value.is_empty())
+    };
+    let (mode, roots) = (option("sslmode").unwrap_or("prefer".into()), option("sslrootcert"));
+    let must_verify = mode != "disable" && (mode.starts_with("verify-") || roots.is_some());
 
-    let kept =
-        url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("sslrootcert="));
-    let required = (must_verify && mode != "disable").then_some("sslmode=require");
-    let query = kept.filter(|pair| !pair.starts_with("sslmode=verify-")).chain(required).collect::<Vec<_>>().join("&");
-    url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+    retain_options(&mut url, |key| !matches!(key, "sslmode" | "sslrootcert"));
+    url.query_pairs_mut().append_pair("sslmode", if must_verify { "require" } else { &mode });
     let mut config: tokio_postgres::Config = url.as_str().parse()?;
     config
         .application_name("tokwise")
@@ -45,10 +47,17 @@ pub(super) fn pool(location: &str) -> Result<(Pool, String), Failure> {
     let tls = tokio_postgres_rustls::MakeRustlsConnect::new(tls(must_verify, roots.as_deref())?);
     let pool = Pool::builder(Manager::new(config, tls)).max_size(CONNECTIONS).build()?;
 
-    url.set_query(None);
+    retain_options(&mut url, |key| CHOOSING.contains(&key));
     // It fails only for a URL with no host, which has no password either.
     let _ = url.set_password(None);
     Ok((pool, url.into()))
+}
+
+/// Keeps their spelling, since PostgreSQL does not read `+` as a space.
+fn retain_options(url: &mut Url, is_kept: impl Fn(&str) -> bool) {
+    let pairs = url.query().unwrap_or_default().split('&');
+    let kept: Vec<_> = pairs.filter(|pair| pair.split_once('=').is_some_and(|(key, _)| is_kept(key))).collect();
+    url.set_query(Some(kept.join("&")).filter(|query| !query.is_empty()).as_deref());
 }
 
 fn tls(must_verify: bool, roots: Option<&str>) -> Result<ClientConfig, Failure> {

@@ -18,6 +18,8 @@ use crate::{Backend, Entry, Failure, Query, newer_release};
 /// The database's version is the number of these that it has had. Never edit a released one.
 const MIGRATIONS: &[&str] = &[include_str!("1.sql")];
 const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"tokwise\0");
+const HAS_SCHEMA: &str = "SELECT EXISTS (SELECT FROM pg_tables \
+    WHERE tablename = 'tokwise_schema' AND schemaname = ANY (current_schemas(false)))";
 const MOST_RECORDS: i64 = 200_000;
 
 /// A request waits this long for the shared memory, and then goes without it.
@@ -52,7 +54,22 @@ impl Postgres {
         &self.name
     }
 
+    /// Does the work on an up-to-date schema.
     fn run<T>(
+        &self,
+        patience: Duration,
+        work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        self.connected(patience, async |client| {
+            if !self.is_migrated.load(Relaxed) {
+                migrate(client).await?;
+                self.is_migrated.store(true, Relaxed);
+            }
+            work(client).await
+        })
+    }
+
+    fn connected<T>(
         &self,
         patience: Duration,
         work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure>,
@@ -65,14 +82,7 @@ impl Postgres {
                     other => other.into(),
                 },
             )?;
-            let migrated_work = async {
-                if !self.is_migrated.load(Relaxed) {
-                    migrate(&mut client).await?;
-                    self.is_migrated.store(true, Relaxed);
-                }
-                work(&mut client).await
-            };
-            let result = timeout(patience, migrated_work).await;
+            let result = timeout(patience, work(&mut client)).await;
             if result.is_err() {
                 // The connection may hang for good, so it does not go back to the pool.
                 drop(Client::take(client));
@@ -93,6 +103,12 @@ impl Postgres {
         terms: &[String],
         source: &str,
     ) -> Result<Vec<(String, [i128; N])>, Failure> {
+        // Reading makes no tables, which would be in the way of a restore.
+        if !self.connected(BOOKS_PATIENCE, async |client| {
+            Ok(client.query_one(HAS_SCHEMA, &[]).await?.try_get::<_, bool>(0)?)
+        })? {
+            return Ok(Vec::new());
+        }
         let key = query.key(table, |key| format!("labels ->> '{key}'")).unwrap_or("NULL::text".into());
         let sums = terms.iter().map(|term| format!("coalesce({term}, 0)::text")).collect::<Vec<_>>().join(", ");
         let sql = format!(
@@ -116,15 +132,14 @@ async fn migrate(client: &mut Client) -> Result<(), Failure> {
     let transaction = client.transaction().await?;
     transaction.execute("SELECT pg_advisory_xact_lock($1)", &[&MIGRATION_LOCK]).await?;
     // Looking before creating lets a role that may only read use the ledger too.
-    let exists = "SELECT EXISTS (SELECT FROM pg_tables WHERE tablename = 'tokwise_schema' AND schemaname = ANY (current_schemas(false)))";
-    if !transaction.query_one(exists, &[]).await?.try_get::<_, bool>(0)? {
+    if !transaction.query_one(HAS_SCHEMA, &[]).await?.try_get::<_, bool>(0)? {
         transaction
             .batch_execute(
                 "CREATE TABLE tokwise_schema (version bigint NOT NULL); INSERT INTO tokwise_schema VALUES (0)",
             )
             .await?;
     }
-    let version: i64 = transaction.query_one("SELECT version::bigint FROM tokwise_schema", &[]).await?.try_get(0)?;
+    let version: i64 = transaction.query_one("SELECT max(version) FROM tokwise_schema", &[]).await?.try_get(0)?;
     for migration in MIGRATIONS.get(version as usize..).ok_or_else(|| newer_release(version, MIGRATIONS.len()))? {
         transaction.batch_execute(&format!("{migration} UPDATE tokwise_schema SET version = version + 1")).await?;
     }
@@ -179,7 +194,7 @@ impl Backend for Postgres {
 
     /// A source's credit is the highest that its running sum has been, so an entry is credited what it adds to that.
     fn sum_calls(&self, query: &Query) -> Result<Vec<(String, CallSums)>, Failure> {
-        let history = "PARTITION BY source ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND";
+        let history = "PARTITION BY source ORDER BY at, seq ROWS BETWEEN UNBOUNDED PRECEDING AND";
         let running = format!(
             "SELECT *, (sum(before_tokens - after_tokens) OVER ({history} CURRENT ROW))::bigint AS running FROM tokwise_calls"
         );

@@ -11,6 +11,7 @@ CREATE TABLE calls (
     before_tokens INTEGER NOT NULL,
     after_tokens INTEGER NOT NULL
 ) STRICT;
+CREATE INDEX calls_by_time ON calls (at);
 
 CREATE TABLE requests (
     seq INTEGER PRIMARY KEY,

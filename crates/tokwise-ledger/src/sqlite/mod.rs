@@ -102,15 +102,13 @@ impl Sqlite {
         table: Table,
         query: &Query,
         columns: &str,
-        filter: &str,
+        which: &str,
         mut terms: impl FnMut(&Row) -> Result<Option<[i128; N]>, Failure>,
     ) -> Result<Vec<(String, [i128; N])>, Failure> {
         let Some(connection) = SCHEMA.open_to_read(&self.path)? else { return Ok(Vec::new()) };
         let key = query.key(table, |key| format!("labels ->> '$.\"{key}\"'")).unwrap_or("NULL".into());
-        let mut select = connection.prepare(&format!(
-            "SELECT CAST({key} AS TEXT), {columns} FROM {} WHERE {filter} ORDER BY seq",
-            table.name()
-        ))?;
+        let mut select =
+            connection.prepare(&format!("SELECT CAST({key} AS TEXT), {columns} FROM {} {which}", table.name()))?;
         let (mut rows, mut sums) = (select.query([])?, HashMap::default());
         while let Some(row) = rows.next()? {
             if let Some(terms) = terms(row)? {
@@ -153,7 +151,7 @@ impl Backend for Sqlite {
     }
 
     fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure> {
-        let filter = format!("at >= {} AND at < {}", query.range().start, query.range().end);
+        let filter = format!("WHERE at >= {} AND at < {}", query.range().start, query.range().end);
         self.fold(Table::Requests, query, &REQUEST_FIGURES.join(", "), &filter, |row| {
             let mut terms: RequestSums = Default::default();
             terms[2 * REQUEST_FIGURES.len()] = 1;
@@ -173,7 +171,7 @@ impl Backend for Sqlite {
             Table::Calls,
             query,
             "source, at, before_tokens, after_tokens, baseline = 'full-file'",
-            "true",
+            "ORDER BY at, seq",
             |row| {
                 let (at, before, after, is_full_file): (i64, i64, i64, i64) =
                     (row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);
@@ -243,8 +241,7 @@ mod tests {
     fn a_full_disk_is_named_and_loses_nothing_that_was_booked() {
         let folder = tempfile::tempdir().unwrap();
         let sqlite = Sqlite::new(folder.path().join("ledger.db"));
-        let entries: Vec<Entry> =
-            (0..2_000).map(|_| Entry::unreported_request(tokwise::Api::Gemini, "m", "c", None)).collect();
+        let entries: Vec<Entry> = (0..2_000).map(|_| Entry::unreported_request(tokwise::Api::Gemini, None)).collect();
         sqlite.append(&entries[..1]).unwrap();
         sqlite.with_books(|connection| connection.pragma_update(None, "max_page_count", 1)).unwrap();
         assert_eq!(crate::describe(&*sqlite.append(&entries).unwrap_err()), "database or disk is full");

@@ -23,6 +23,18 @@ fn the_suite_holds_on_sqlite() {
 }
 
 #[test]
+fn a_name_tells_ledgers_apart_and_never_holds_a_password() {
+    let name = |location| tokwise_ledger::Ledger::at(location).map(|ledger| ledger.name().to_owned());
+    assert_eq!(
+        name("postgres://u:secret@db.invalid/?sslmode=require&dbname=a&password=secret").unwrap(),
+        "postgres://u@db.invalid/?dbname=a"
+    );
+    for misspelled in ["postgres:/u:secret@db.invalid/a", "host=db.invalid Password = secret"] {
+        assert!(!name(misspelled).unwrap_err().to_string().contains("secret"));
+    }
+}
+
+#[test]
 #[cfg(unix)]
 fn the_suite_holds_on_postgresql() {
     use std::io::Write;
@@ -38,6 +50,9 @@ fn the_suite_holds_on_postgresql() {
         case(&server.new_database(name));
     }
     let url = server.new_database("newer");
+    tokwise_ledger::Ledger::at(&url).unwrap().savings(&Default::default()).unwrap();
+    // Reading made no table.
+    server.sql("newer", "CREATE TABLE tokwise_schema (); DROP TABLE tokwise_schema");
     tokwise_ledger::Ledger::at(&url).unwrap().append(&[]).unwrap();
     server.sql("newer", "UPDATE tokwise_schema SET version = 99");
     assert!(

@@ -5,9 +5,10 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tokwise::cache::Lifetime;
 use tokwise::prune::Options;
 use tokwise::watch::{Outcome, Watcher};
-use tokwise::{Api, Catalogue, Request, Tokwise, Usage};
+use tokwise::{Api, Catalogue, Encoding, Request, Tokwise, Usage};
 use tokwise_ledger::{Entry, Labels, Ledger, Query, Savings};
 
 use crate::call;
@@ -46,7 +47,8 @@ fn debt_is_kept_for_each_source_over_its_whole_history(location: &str) {
     let ledger = Ledger::at(location).unwrap();
     let at = |time: &str| format!("2026-12-01T{time}:00Z").parse::<Timestamp>().unwrap();
     let entries =
-        [("a", -1_700, "10:00"), ("b", 50, "11:00"), ("a", 900, "18:14"), ("a", 900, "18:15"), ("b", -20, "19:00")];
+        [("b", 50, "11:00"), ("a", 900, "18:14"), ("a", 900, "18:15"), ("b", -20, "19:00"), ("a", -1_700, "10:00")];
+    // The oldest arrives last, as from an import or a spool.
     ledger.append(&entries.map(|(source, net, time)| call(source, "t", net).at(at(time)))).unwrap();
     let rows = |savings: Savings| {
         let each = savings.modelled_rows.into_iter().map(|row| {
@@ -76,7 +78,13 @@ fn request(model: &str, team: &str, saved: &str) -> Entry {
 
 fn unknown_figures_stay_unknown(location: &str) {
     let ledger = Ledger::at(location).unwrap();
-    let unreported = Entry::unreported_request(Api::Gemini, "gpt-4o", "c", "-0.5".parse().ok());
+    // Writing 40,000 tokens for an hour costs $0.15 more than for five minutes.
+    let (mut options, chars) = (Options::off(), Tokwise::new().with_tokenizer(Arc::new(Encoding::Chars)));
+    options.mark_lifetime = Some(Lifetime::Long);
+    let messages = [serde_json::json!({"role": "user", "content": "x".repeat(160_000)})];
+    let body = serde_json::json!({"model": "claude-opus-4-6", "cache_control": {}, "messages": messages}).to_string();
+    let sent = Watcher::new(chars, options).send(&Request::parse(body.as_bytes()).unwrap(), Timestamp::now()).unwrap();
+    let unreported = Entry::unreported_request(Api::Anthropic, Some(&sent.pending));
     ledger
         .append(&[
             request("gpt-4o", "web", "0.25"),
@@ -94,11 +102,13 @@ fn unknown_figures_stay_unknown(location: &str) {
     assert_eq!(
         rows,
         [
-            "None None None Some(-0.5)",
+            "None None None Some(-0.15)",
             "Some(\"core\") Some(2000) None None",
             "Some(\"web\") Some(4000) Some(0.012) Some(-0.75)"
         ]
     );
+    let unknown = &savings.measured_rows[0].sums;
+    assert_eq!((unknown.cache_read_tokens, unknown.cache_misses, unknown.cache_miss_usd), (None, None, None));
     let total = savings.measured;
     assert_eq!((total.requests, total.unpriced_requests, total.unreported_requests, total.net_tokens), (4, 2, 1, 21));
 }
