@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from processes import conversation
@@ -16,6 +17,12 @@ SMALL = {"protect": 1500, "minimum": 1, "tokenizer": "chars"}
 @pytest.mark.parametrize("module", [tokwise, tokwise.savings, tokwise._functions])
 def test_the_examples_run(module):
     failed, attempted = doctest.testmod(module)
+    assert attempted and not failed
+
+
+def test_the_manuals_examples_run(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    failed, attempted = doctest.testfile("docs/python.md", module_relative=False)
     assert attempted and not failed
 
 

@@ -52,6 +52,13 @@ def test_labels_attribute_cost_and_go_no_further(home, upstream):
     assert [("x-tokwise-label" in headers) for headers, _ in upstream.seen] == [False, False]
 
 
+def test_a_compaction_is_booked_and_not_pruned(home, upstream):
+    body = {"model": "gpt-5", "input": "Sum it up"}
+    with Proxy(home, upstream, *PRUNING) as proxy:
+        proxy.open("/v1/responses/compact", body).read()
+    assert (json.loads(upstream.seen[0][1]), savings(home)["measured"]["input_tokens"]) == (body, 1000)
+
+
 def test_sigterm_lets_a_stream_finish(home, upstream):
     upstream.hold()
     with Proxy(home, upstream) as proxy:

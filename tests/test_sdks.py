@@ -2,13 +2,14 @@
 
 import asyncio
 import json
+import multiprocessing
 
 import anthropic
 import httpx
 import openai
 import pytest
 from google import genai
-from processes import Proxy, conversation, savings
+from processes import Proxy, conversation, savings, wait_until
 
 import tokwise
 
@@ -75,6 +76,29 @@ def test_through_the_async_transport(home, upstream):
 
     assert asyncio.run(ask()) == ("Hello",) * 3
     assert booked(home) == (3, 3000, 60, 0)
+
+
+@pytest.mark.parametrize("used_before", [0, 1])
+def test_a_forked_worker_books_its_requests(home, upstream, used_before):
+    http = tokwise.http_client()
+    claude = anthropic.Anthropic(api_key="key", base_url=upstream.url, http_client=http)
+
+    def work():
+        claude.messages.create(**CLAUDE)
+        http.close()
+
+    for _ in range(used_before):
+        claude.messages.create(**CLAUDE)
+    wait_until(lambda: booked(home)[0] == used_before)
+    worker = multiprocessing.get_context("fork").Process(target=work)
+    worker.start()
+    worker.join(60)
+    http.close()
+    assert (worker.exitcode, booked(home)[0]) == (0, used_before + 1)
+
+
+def test_prune_leaves_out_what_was_left_out():
+    assert tokwise.prune(CLAUDE | {"temperature": anthropic.omit}).body["temperature"] is anthropic.omit
 
 
 def test_the_transport_leaves_a_stream_streaming(upstream):

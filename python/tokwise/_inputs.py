@@ -30,6 +30,11 @@ def engine(tokenizer: Tokenizer | None) -> _native.Engine:
     return found
 
 
+def _is_left_out(value: object) -> bool:
+    """The SDKs' markers for an argument that is not sent."""
+    return type(value).__name__ in ("NotGiven", "Omit")
+
+
 def _plain(value: Any) -> Any:
     """What `json` cannot write by itself, above all the SDKs' pydantic models."""
     if hasattr(value, "model_dump"):
@@ -40,7 +45,7 @@ def _plain(value: Any) -> Any:
         return b64encode(value).decode()
     if hasattr(value, "keys"):
         return dict(value)
-    if type(value).__name__ in ("NotGiven", "Omit"):
+    if _is_left_out(value):
         return None
     raise TypeError(f"a value of type {type(value).__name__} is not JSON")
 
@@ -93,9 +98,8 @@ class Body:
             self._key = _history_key(request, api)
             request = {self._key: request}
         elif isinstance(request, dict) and request.get("config") is not None and "contents" in request:
-            # Google's SDK takes the system prompt and the tools in `config`.
-            self._key, config = "contents", request["config"]
-            request = {**(config if isinstance(config, dict) else _plain(config)), **request, "config": None}
+            # Google's `config` is handed back as the object that it came as.
+            self._key = "contents"
         self.json = as_json(request)
 
     def like_given(self, pruned: bytes) -> Any:
@@ -107,5 +111,6 @@ class Body:
 
         body = json.loads(pruned)
         if self._key is None:
-            return body
+            given = self._given.items() if isinstance(self._given, dict) else ()
+            return body | {key: value for key, value in given if _is_left_out(value)}
         return {**self._given, self._key: body[self._key]} if isinstance(self._given, dict) else body[self._key]

@@ -47,13 +47,22 @@ class Transport:
         self._inner, self._on_outcome, self._lock = transport, on_outcome, threading.RLock()
         self._clients: dict[str, Any] = {}
         self._open: tuple[_native.Meter, Callable[[], object]] | None = None
+        self._process = os.getpid()
         self.last: Outcome | None = None
-        self._meter()
+        _native.Meter.check(location, pairs)
+
+    def _leave_the_parent(self) -> None:
+        """A forked child has none of its parent's threads, and must not share its connections."""
+        if self._process != os.getpid():
+            import threading
+
+            self._process, self._lock, self._open, self._clients = os.getpid(), threading.RLock(), None, {}
 
     def _meter(self) -> _native.Meter:
-        """It is made anew after `close`, since another client may share this transport."""
+        """It is made at the first request, and anew after `close`, since another client may share this transport."""
         import weakref
 
+        self._leave_the_parent()
         with self._lock:
             if self._open is None:
                 meter = _native.Meter(*self._arguments)
@@ -61,6 +70,7 @@ class Transport:
             return self._open[0]
 
     def _client(self, request: Any, kind: str) -> Any:
+        self._leave_the_parent()
         with self._lock:
             if kind not in self._clients:
                 library = _library(request)

@@ -15,6 +15,8 @@ use crate::compression;
 
 /// The largest body, once unpacked, that is read. A larger one passes unmeasured.
 pub(crate) const LARGEST_BODY: usize = 64 << 20;
+/// After OpenAI's path for answers, this asks for a summary. It is billed, but never pruned.
+const COMPACTION: &str = "/compact";
 /// Past this many different notices, no more are told.
 const MOST_NOTICES: usize = 256;
 
@@ -24,8 +26,8 @@ const MOST_NOTICES: usize = 256;
 pub enum Event<'a> {
     /// A request was answered and booked.
     Answered(Api, &'a Outcome),
-    /// A request to this model ended with no usage reported, and was booked as unknown.
-    Unreported(Api, &'a str),
+    /// A request to this model, with this many results cleared, reported no usage and was booked as unknown.
+    Unreported(Api, &'a str, u64),
     /// The provider refused a request with this status.
     Refused(Api, u16),
     /// The provider could not be reached, for this reason.
@@ -53,11 +55,13 @@ pub struct Prepared {
     pub needs_beta_header: bool,
     api: Api,
     pending: Option<Pending>,
+    /// For a response that does not name it.
+    model: Option<String>,
 }
 
 impl Prepared {
     pub(crate) fn unmeasured(api: Api) -> Self {
-        Self { body: None, needs_beta_header: false, api, pending: None }
+        Self { body: None, needs_beta_header: false, api, pending: None, model: None }
     }
 }
 
@@ -120,23 +124,30 @@ impl Meter {
 
     pub(crate) fn notice(&self, text: &str) {
         let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
-        if told.len() < MOST_NOTICES && told.insert(text.to_owned()) {
+        // Notices that differ only in their figures are one.
+        if told.len() < MOST_NOTICES && told.insert(text.replace(|each: char| each.is_ascii_digit() || each == ',', ""))
+        {
             drop(told);
             self.tell(&Event::Notice(text));
         }
     }
 
+    /// The API that bills a request to this URL path.
+    pub fn api_at(path: &str) -> Option<Api> {
+        Api::at_path(path.trim_end_matches(COMPACTION)).map(|(api, _)| api)
+    }
+
     /// Measures and prunes a request to a URL path. `None` if no answer is generated there.
     /// A body that cannot be read or counted is left as it is.
     pub fn prepare(&self, path: &str, encoding: &str, body: &[u8]) -> Option<Prepared> {
-        let (api, model) = Api::at_path(path)?;
-        Some(self.try_prepare(api, model, encoding, body).unwrap_or_else(|cause| {
+        let api = Self::api_at(path)?;
+        Some(self.try_prepare(api, path, encoding, body).unwrap_or_else(|cause| {
             self.notice(&format!("a request passes unchanged and unmeasured, since {cause}"));
             Prepared::unmeasured(api)
         }))
     }
 
-    fn try_prepare(&self, api: Api, model: Option<&str>, encoding: &str, body: &[u8]) -> Result<Prepared, String> {
+    fn try_prepare(&self, api: Api, path: &str, encoding: &str, body: &[u8]) -> Result<Prepared, String> {
         let mut unpacked = Cow::Borrowed(body);
         if !compression::is_plain(encoding) {
             let mut bytes = Vec::new();
@@ -153,8 +164,10 @@ impl Meter {
             }
             other => other.to_string(),
         })?;
-        if let Some(model) = model {
-            request.set_model(model.to_owned());
+        match Api::at_path(path) {
+            Some((_, Some(model))) => request.set_model(model.to_owned()),
+            Some(_) => {}
+            None => return Ok(Prepared { model: request.model().map(Into::into), ..Prepared::unmeasured(api) }),
         }
         // A tokenizer's own message could quote the text.
         let outgoing = self
@@ -173,14 +186,14 @@ impl Meter {
         Ok(Prepared {
             body: outgoing.body,
             needs_beta_header: outgoing.needs_beta_header,
-            api,
             pending: Some(outgoing.pending),
+            ..Prepared::unmeasured(api)
         })
     }
 
     /// Books a request once its answer has ended, whole or not. `None` is a request that never reached the provider.
     pub fn settle(&self, prepared: Prepared, answer: Option<Answer>, labels: &Labels) -> Option<Outcome> {
-        let Prepared { api, pending, .. } = prepared;
+        let Prepared { api, pending, model, .. } = prepared;
         let book = |entry: Entry| self.books.as_ref().map(|books| books.book(entry.labelled(labels)));
         let answer = match answer {
             Some(answer) if answer.status < 300 => answer,
@@ -193,13 +206,14 @@ impl Meter {
         let catalogue = self.watcher.tokwise().catalogue();
         let outcome = match (answer.usage(), pending) {
             (Some(usage), Some(pending)) => pending.settle(usage, catalogue),
-            (Some(usage), None) => Outcome::untouched(usage, catalogue, Timestamp::now()),
+            (Some(mut usage), None) => {
+                usage.model = usage.model.or(model);
+                Outcome::untouched(usage, catalogue, Timestamp::now())
+            }
             (None, pending) => {
-                let known = pending
-                    .map(|pending| (pending.model().to_owned(), pending.conversation(), pending.expected_loss()));
-                let (model, conversation, loss) = known.unwrap_or_default();
-                book(Entry::unreported_request(api, &model, &conversation, loss));
-                self.tell(&Event::Unreported(api, &model));
+                book(Entry::unreported_request(api, pending.as_ref()));
+                let (model, cleared) = pending.as_ref().map_or(("", 0), |sent| (sent.model(), sent.cleared_results()));
+                self.tell(&Event::Unreported(api, model, cleared));
                 return None;
             }
         };

@@ -15,7 +15,9 @@ use crate::engine::{Engine, Policy};
 
 #[pyclass(frozen, module = "tokwise._native")]
 pub struct Meter {
-    meter: tokwise_meter::Meter,
+    /// Shared only so that a forked child can leak it.
+    meter: Arc<tokwise_meter::Meter>,
+    process: u32,
     labels: Labels,
     /// Gathered here, since other threads must not wait for the GIL to tell them.
     notices: Arc<Mutex<Vec<String>>>,
@@ -37,13 +39,10 @@ impl Meter {
     /// An empty `ledger` is the usual one.
     #[new]
     fn new(engine: &Engine, policy: &Policy, ledger: Option<OsString>, labels: Vec<String>) -> PyResult<Self> {
-        let (mut all, notices) = (Labels::default(), Arc::new(Mutex::new(Vec::new())));
-        labels.iter().try_for_each(|label| all.add(label)).map_err(PyValueError::new_err)?;
+        let ((ledger, labels), notices) = (books(ledger, &labels)?, Arc::new(Mutex::new(Vec::new())));
         let gathered = notices.clone();
         let note = move |text: &str| gathered.lock().unwrap_or_else(PoisonError::into_inner).push(text.to_owned());
 
-        let ledger = ledger.map(|name| if name.is_empty() { Ledger::usual() } else { Ledger::at(name) });
-        let ledger = ledger.transpose().map_err(|error| InputError::new_err(error.to_string()))?;
         let watcher = ledger.iter().fold(Watcher::new(engine.tokwise.clone(), policy.0.clone()), |watcher, ledger| {
             watcher.with_store(Arc::new(ledger.clone()))
         });
@@ -53,12 +52,18 @@ impl Meter {
                 note(text)
             }
         };
-        Ok(Self { meter: meter.with_listener(Arc::new(listener)), labels: all, notices })
+        Ok(Self { meter: meter.with_listener(Arc::new(listener)).into(), process: std::process::id(), labels, notices })
+    }
+
+    /// Raises what the constructor would, and opens nothing.
+    #[staticmethod]
+    fn check(ledger: Option<OsString>, labels: Vec<String>) -> PyResult<()> {
+        books(ledger, &labels).map(drop)
     }
 
     #[staticmethod]
     fn reads(path: &str) -> bool {
-        tokwise::Api::at_path(path).is_some()
+        tokwise_meter::Meter::api_at(path).is_some()
     }
 
     fn prepare(&self, py: Python, path: &str, encoding: &str, body: &[u8]) -> Option<Exchange> {
@@ -78,8 +83,26 @@ impl Meter {
     }
 
     fn finish(&self, py: Python) {
-        py.detach(|| self.meter.finish());
+        if self.process == std::process::id() {
+            py.detach(|| self.meter.finish());
+        }
     }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        // Its threads and connections are the parent's.
+        if self.process != std::process::id() {
+            std::mem::forget(self.meter.clone());
+        }
+    }
+}
+
+fn books(ledger: Option<OsString>, labels: &[String]) -> PyResult<(Option<Ledger>, Labels)> {
+    let mut all = Labels::default();
+    labels.iter().try_for_each(|label| all.add(label)).map_err(PyValueError::new_err)?;
+    let ledger = ledger.map(|name| if name.is_empty() { Ledger::usual() } else { Ledger::at(name) });
+    Ok((ledger.transpose().map_err(|error| InputError::new_err(error.to_string()))?, all))
 }
 
 #[pymethods]

@@ -169,11 +169,14 @@ impl Books {
         let tokenizer = &*self.options.tokenizer;
         let blocks =
             result.get("content").items().filter(|block| matches!(&*block.get("type").word(), "text" | "resource"));
-        let texts: Vec<_> = blocks
+        let mut texts: Vec<_> = blocks
             .map(|block| block.get("resource").or(block).get("text"))
             .chain([error.get("message")])
             .filter_map(Json::str)
             .collect();
+        // It should repeat a text block. Where there is none, it is all that the model can be shown.
+        let structured = result.get("structuredContent").some().filter(|_| texts.is_empty());
+        texts.extend(structured.map(|json| Style::COMPACT.write(json).into()));
         let content: u64 = texts.iter().map(|text| tokenizer.count(text)).sum::<Result<_, _>>()?;
         let request = tokenizer.count(&call.tool)? + tokenizer.count(&call.arguments)?;
 

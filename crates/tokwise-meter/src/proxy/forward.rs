@@ -18,7 +18,7 @@ use tokwise_ledger::Labels;
 
 use super::{LABEL_HEADER, Provider, Shared};
 use crate::exchange::{LARGEST_BODY, too_large};
-use crate::{Answer, Event, Prepared};
+use crate::{Answer, Event, Meter, Prepared};
 
 /// RFC 9110, 7.6.1.
 const HOP_BY_HOP: [&str; 8] = [
@@ -46,8 +46,8 @@ pub(super) async fn handle(State(shared): State<Arc<Shared>>, request: Request) 
     remove_hop_by_hop(&mut parts.headers);
     parts.headers.remove(HOST);
 
-    let (body, mut booking) = match Api::at_path(parts.uri.path()).filter(|_| parts.method == Method::POST) {
-        Some((api, _)) => match measure(&shared, api, &mut parts, body, labels).await {
+    let (body, mut booking) = match Meter::api_at(parts.uri.path()).filter(|_| parts.method == Method::POST) {
+        Some(api) => match measure(&shared, api, &mut parts, body, labels).await {
             Ok((body, booking)) => (Some(body), Some(booking)),
             Err(_) => return error(provider, StatusCode::BAD_REQUEST, "the request's body was cut short"),
         },

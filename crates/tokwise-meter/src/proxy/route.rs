@@ -27,12 +27,14 @@ impl Provider {
         match () {
             () if under(&["/backend-api/"]) => Some(Self::ChatGpt),
             () if under(&["/v1internal"]) => Some(Self::CodeAssist),
-            () if under(&["/v1beta", "/v1alpha", "/upload/"]) || has(&["x-goog-api-key"]) => Some(Self::Gemini),
+            () if under(&["/v1beta", "/v1alpha", "/upload/"]) => Some(Self::Gemini),
+            // A gateway may take any header for its key, so the path decides where it can.
+            () if under(&["/v1/chat/", "/v1/responses", "/v1/embeddings", "/v1/completions"]) => Some(Self::OpenAi),
+            () if under(&["/v1/messages"]) => Some(Self::Anthropic),
+            () if has(&["x-goog-api-key"]) => Some(Self::Gemini),
             () if under(&["/v1/models/"]) && path.contains(':') && !path.contains("/ft:") => Some(Self::Gemini),
-            () if under(&["/v1/messages", "/api/"]) || has(&["anthropic-version", "x-api-key"]) => {
-                Some(Self::Anthropic)
-            }
-            () if under(&["/v1/"]) => Some(Self::OpenAi),
+            () if under(&["/api/"]) || has(&["anthropic-version"]) => Some(Self::Anthropic),
+            () if under(&["/v1/"]) && !has(&["x-api-key"]) => Some(Self::OpenAi),
             () => None,
         }
     }
@@ -112,6 +114,8 @@ mod tests {
             ("/v1/messages?beta=true", "host", "https://api.anthropic.com"),
             ("/v1/models", "anthropic-version", "https://api.anthropic.com"),
             ("/v1/models", "authorization", "https://api.openai.com"),
+            ("/v1/chat/completions", "x-api-key", "https://api.openai.com"),
+            ("/v1/responses", "x-goog-api-key", "https://api.openai.com"),
             ("/backend-api/codex/responses", "host", "https://chatgpt.com"),
             ("/v1/models/m:generateContent?key=a%20b", "host", "https://generativelanguage.googleapis.com"),
             ("/v1internal:streamGenerateContent", "host", "https://cloudcode-pa.googleapis.com"),
@@ -120,6 +124,7 @@ mod tests {
             assert_eq!(url(&Upstreams::default(), target, header), Some(format!("{base}{target}")));
         }
         assert_eq!(url(&Upstreams::default(), "/favicon.ico", "authorization"), None);
+        assert_eq!(url(&Upstreams::default(), "/v1/models", "x-api-key"), None);
     }
 
     #[test]
