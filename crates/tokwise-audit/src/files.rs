@@ -1,6 +1,7 @@
 //! Finds transcripts, and reads them a line at a time.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -92,6 +93,15 @@ impl Transcripts {
                     Ok((metadata, path)) if metadata.is_file() && is_json(&path) => {
                         files.push(Found { path, bytes: metadata.len(), is_named: false })
                     }
+                    Ok((metadata, path))
+                        if metadata.is_file() && path.file_stem().is_some_and(|stem| is_json(stem.as_ref())) =>
+                    {
+                        let is_packed =
+                            |ending: &OsStr| ["gz", "zst"].iter().any(|packed| ending.eq_ignore_ascii_case(packed));
+                        unreadable.extend(
+                            path.extension().filter(|ending| is_packed(ending)).map(|_| named(&path, "it is packed")),
+                        );
+                    }
                     Ok(_) => {}
                     Err(error) => unreadable.push(error.to_string()),
                 }
@@ -136,6 +146,9 @@ impl Transcripts {
 fn read(path: &Path) -> io::Result<Option<(Vec<Thread>, u64)>> {
     let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut reader = BufReader::with_capacity(1 << 17, source);
+    if matches!(reader.fill_buf()?, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
+        return Err(io::Error::other("it is UTF-16; save it as UTF-8"));
+    }
     let (mut format, mut line, mut lines, mut skipped): (Option<Box<dyn Format>>, _, u64, u64) =
         (None, Vec::new(), 0, 0);
     while read_line(&mut reader, &mut line)? > 0 && (format.is_some() || lines < MOST_UNKNOWN_LINES) {

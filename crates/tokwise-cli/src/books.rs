@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
@@ -96,7 +96,9 @@ impl Period {
                 When::Ago(span) => Timestamp::now().to_zoned(self.zone()).checked_sub(span.abs())?.timestamp(),
             })
         };
-        let since = self.since.as_ref().map(|when| moment(when, false)).transpose()?;
-        Ok((since, self.until.as_ref().map(|when| moment(when, true)).transpose()?))
+        let since = self.since.as_ref().map(|when| moment(when, false)).transpose().context("--since")?;
+        let until = self.until.as_ref().map(|when| moment(when, true)).transpose().context("--until")?;
+        ensure!(since.zip(until).is_none_or(|(since, until)| since < until), "--since is not before --until");
+        Ok((since, until))
     }
 }

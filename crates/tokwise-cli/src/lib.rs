@@ -14,7 +14,6 @@ pub mod setup;
 mod spreadsheet;
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -90,10 +89,6 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     outcome.unwrap_or_else(|error| {
-        // Whoever closed the pipe has read enough.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-            return DONE;
-        }
         output::error(&error);
         UNUSABLE_INPUT
     })

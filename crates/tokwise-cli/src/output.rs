@@ -1,7 +1,7 @@
 //! What reaches the terminal. Text from an input passes through [`plain`], so that it stays text.
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
@@ -35,13 +35,17 @@ pub fn styled(style: Style, text: impl Display) -> String {
 
 /// Prints a line. Colours are dropped where stdout is no terminal, or `NO_COLOR` is set.
 pub fn print(text: impl Display) -> Result<()> {
-    Ok(writeln!(anstream::stdout(), "{text}")?)
+    written(writeln!(anstream::stdout(), "{text}"))
+}
+
+/// Whoever closed the pipe has read enough, and still gets the command's own exit status.
+fn written(result: std::io::Result<()>) -> Result<()> {
+    Ok(result.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?)
 }
 
 pub fn print_bytes(bytes: &[u8]) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
-    stdout.write_all(bytes)?;
-    Ok(stdout.flush()?)
+    written(stdout.write_all(bytes).and_then(|()| stdout.flush()))
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {

@@ -72,6 +72,7 @@ impl Audit {
         if self.json {
             output::print_json(&audit)?;
         } else if self.csv {
+            audit_view::caveats(&audit).iter().for_each(output::warn);
             spreadsheet::print(&CSV_COLUMNS, audit.rows.iter().map(|row| json!(row)))?;
         } else if audit.totals.requests == 0 {
             let place = if self.paths.is_empty() {

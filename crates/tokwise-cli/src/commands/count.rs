@@ -1,6 +1,6 @@
 use std::io::Read;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
@@ -86,9 +86,7 @@ impl Count {
                     line(tokens, &files::name(&input.path))?;
                     (total, counted) = (total + tokens, counted + 1);
                 }
-                Ok(None) => {
-                    output::tell(output::styled(output::DIM, format!("skipped, not text: {}", output::plain(file))))
-                }
+                Ok(None) => skipped("not text", &input.path),
                 Err(error) => {
                     output::error(&error);
                     status = UNUSABLE_INPUT;
@@ -118,6 +116,7 @@ impl Count {
                     Ok((metadata, entry)) if metadata.is_file() => {
                         inputs.push(Input { path: entry.into_path(), size: metadata.len(), is_found: true })
                     }
+                    Ok((metadata, entry)) if metadata.is_symlink() => skipped("a link", entry.path()),
                     Ok(_) => {}
                     Err(error) => {
                         output::error(&error.into());
@@ -130,6 +129,10 @@ impl Count {
     }
 }
 
+fn skipped(why: &str, path: &Path) {
+    output::tell(output::styled(output::DIM, format!("skipped, {why}: {}", output::plain(path.display()))));
+}
+
 /// `None` for a file in a folder that is not text.
 fn count(
     input: &Input,
@@ -139,8 +142,11 @@ fn count(
 ) -> Result<Option<u64>> {
     let mut reader = progress.wrap_read(files::open(&input.path)?.0);
     let mut start = Vec::new();
-    if input.is_found && reader.by_ref().take(SNIFFED).read_to_end(&mut start).map(|_| start.contains(&0))? {
-        return Ok(None);
+    if reader.by_ref().take(SNIFFED).read_to_end(&mut start).map(|_| start.contains(&0))? {
+        if input.is_found {
+            return Ok(None);
+        }
+        output::warn(format!("{}: has zero bytes, as UTF-16 does, but is read as UTF-8", files::name(&input.path)));
     }
     let reader = start.chain(reader);
     let Some(encoding) = tokenizer.encoding() else {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rust_decimal::Decimal;
 use tokwise::prune::Options;
-use tokwise::{Gauge, Request, Share, ShareKind, Stale, Tokwise, grouped};
+use tokwise::{Encoding, Gauge, Request, Share, ShareKind, Stale, Tokwise, grouped};
 
 use crate::output::{BOLD, DIM, RED, YELLOW, bar, counted, dollars, plain, styled, table};
 use crate::results::Priced;
@@ -13,6 +13,8 @@ const LARGEST_SHARES: usize = 8;
 pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<String> {
     let gauge = &priced.gauge;
     let mark = if gauge.is_estimate { "~" } else { "" };
+    // A chat template gives only the total, which is shared out among the parts.
+    let part_mark = if gauge.tokenizer.parse::<Encoding>().is_ok() { mark } else { "~" };
     let mut lines = vec![format!(
         "{} {}",
         styled(BOLD, plain(gauge.model.as_deref().unwrap_or("no model named"))),
@@ -20,12 +22,12 @@ pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<S
     )];
     lines.push(gauge.fill().map(|fill| bar(fill, 30) + " ").unwrap_or_default() + &styled(BOLD, plain(gauge.label())));
     lines.push(styled(DIM, plain(basis(gauge, tokwise))));
-    lines.extend([String::new(), shares(gauge, mark), String::new()]);
+    lines.extend([String::new(), shares(gauge, part_mark), String::new()]);
 
     let mut fact = |name: &str, text: String| lines.push(format!("{}{text}", styled(DIM, format!("{name:<13}"))));
     if gauge.tool_tokens > 0 {
         let [all, turn] = [gauge.tool_tokens, gauge.turn_tool_tokens].map(grouped);
-        fact("Tool traffic", format!("{mark}{all} tokens, {mark}{turn} of them since the last user turn"));
+        fact("Tool traffic", format!("{part_mark}{all} tokens, {part_mark}{turn} of them since the last user turn"));
     }
     let catalogue = tokwise.catalogue();
     fact(
@@ -91,7 +93,7 @@ fn basis(gauge: &Gauge, tokwise: &Tokwise) -> String {
     };
     let why = |stale: Stale| match stale {
         Stale::ModelChanged => "the model has changed",
-        Stale::NoUsage => "it states no usage",
+        Stale::NoUsage => "it states no size of the prompt, as after an error or server tools",
         _ => "the history has changed",
     };
     match gauge.stale {
@@ -155,6 +157,9 @@ pub fn row(id: Option<String>, priced: &Priced) -> Vec<String> {
 }
 
 pub fn batch(rows: Vec<Vec<String>>, total: &Total, failures: usize) -> String {
+    if total.requests == 0 {
+        return "No line could be used.".into();
+    }
     let mark = if total.is_estimate { "~" } else { "" };
     let mut summary = format!("{}: {mark}{} tokens", counted(total.requests, "request"), grouped(total.tokens));
     if total.unpriced < total.requests {

@@ -35,10 +35,6 @@ enum Action {
 impl Ledger {
     pub fn run(self) -> Result<Status> {
         let Action::Import { from, json, ledger } = self.action;
-        anyhow::ensure!(
-            !from.to_string_lossy().contains("://"),
-            "only a SQLite file can be imported; name the destination with --ledger"
-        );
         let ledger = ledger.open()?;
         let imported = ledger.import(from)?;
         if json {

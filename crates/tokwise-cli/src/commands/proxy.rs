@@ -12,7 +12,7 @@ use tokwise_meter::{Event, Meter};
 
 use super::prune::{Policy, Tuning};
 use crate::books::Booking;
-use crate::output::{self, dollars, plain};
+use crate::output::{self, counted, dollars, plain};
 use crate::setup::Counting;
 use crate::{DONE, Status};
 
@@ -100,15 +100,24 @@ pub fn line(event: &Event) -> String {
     let warning = |text: String| format!("{} {}", output::styled(output::YELLOW, "warning:"), plain(text));
     match event {
         Event::Answered(_, outcome) => plain(answered(outcome)),
-        Event::Unreported(api, model) => plain(format!(
-            "{}  no usage was reported, so its cost is unknown",
-            if model.is_empty() { api.name() } else { model }
+        Event::Unreported(api, model, cleared) => plain(format!(
+            "{}  no usage was reported, so its cost is unknown{}",
+            if model.is_empty() { api.name() } else { model },
+            if *cleared > 0 {
+                format!(", as is the saving of clearing {}", counted(*cleared, "result"))
+            } else {
+                String::new()
+            }
         )),
         Event::Refused(api, status) => format!("{api}  the provider answered {status}"),
         Event::Unreachable(cause) => warning(format!("cannot reach the provider: {cause}")),
         Event::Notice(text) => warning((*text).into()),
         _ => String::new(),
     }
+}
+
+pub fn fewer_tokens(saved: i128) -> String {
+    format!("{} {} tokens", grouped(saved.abs()), if saved < 0 { "more" } else { "fewer" })
 }
 
 fn answered(outcome: &Outcome) -> String {
@@ -127,8 +136,11 @@ fn answered(outcome: &Outcome) -> String {
     } else {
         "saved"
     };
-    let cleared =
-        if outcome.saved_tokens == 0 { String::new() } else { format!(" ({:+} tokens)", -outcome.saved_tokens) };
+    let cleared = if outcome.saved_tokens == 0 {
+        String::new()
+    } else {
+        format!(" ({})", fewer_tokens(outcome.saved_tokens.into()))
+    };
     let miss = outcome.miss.map(|miss| {
         format!("  cache miss: {} ({} tokens, {})", miss.cause, grouped(miss.tokens), dollars(miss.cost_usd))
     });

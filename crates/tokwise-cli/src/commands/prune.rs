@@ -1,7 +1,7 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use tokwise::cache::Lifetime;
 use tokwise::prune::{Options, State};
@@ -115,7 +115,12 @@ impl Tuning {
 impl Prune {
     pub fn run(self) -> Result<Status> {
         let (body, tokwise) = (files::read(&self.request)?, self.counting.load()?);
-        let request = self.reading.parse(&body).with_context(|| files::name(&self.request))?;
+        ensure!(self.state.is_none() || self.state != self.output, "--state and --output name the same file");
+        let request = match self.reading.parse(&body) {
+            Err(_) if tokwise::is_batch(&body) => Err(anyhow!("this is a batch file; `prune` takes one request")),
+            parsed => parsed.map_err(Into::into),
+        }
+        .with_context(|| files::name(&self.request))?;
         let mut options = self.tuning.options(self.policy, self.at.unwrap_or_else(Timestamp::now));
         (options.unbound, options.window) = (self.unbound, self.window.map(NonZeroU64::get));
         let mut state =
@@ -134,7 +139,9 @@ impl Prune {
                 "--provider-clearing and --cache-ttl apply only to Anthropic's requests, and the first not beside `compaction`",
             );
         }
-        let report = PruneReport::new(&tokwise, &request, &pruned)?;
+        let mut report = PruneReport::new(&tokwise, &request, &pruned)?;
+        let ttl = self.tuning.cache_ttl.as_ref().filter(|_| request.api() == Api::Anthropic);
+        report.notes.extend(ttl.map(|ttl| format!("any cache marks of the request now have a lifetime of {ttl}")));
 
         // The state goes first: an edit that is sent but not remembered would be undone next time.
         if let Some((path, state)) = self.state.as_ref().zip(state).filter(|_| !self.dry_run) {

@@ -155,8 +155,8 @@ impl Page {
                 let figures = vec![
                     grouped(sums.requests),
                     dollars(sums.cost_usd),
-                    grouped(sums.cache_misses),
-                    grouped(sums.net_tokens),
+                    crate::output::number(sums.cache_misses),
+                    crate::output::number(sums.input_tokens.map(|_| sums.net_tokens)),
                     dollars(sums.net_usd),
                 ];
                 (name, figures, tone(sums.net_usd.unwrap_or_default()))

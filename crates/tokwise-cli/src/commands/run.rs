@@ -11,7 +11,7 @@ use tokwise_meter::Event;
 use tokwise_meter::child::{Supervised, pass_on};
 use tokwise_meter::proxy::{Provider, Upstreams};
 
-use super::proxy::{Serving, line};
+use super::proxy::{Serving, fewer_tokens, line};
 use crate::Status;
 use crate::output::{self, counted, dollars};
 
@@ -79,8 +79,10 @@ struct Summary {
     unpriced: u64,
     refused: u64,
     input: u64,
-    cached: u64,
-    output: u64,
+    cached: Option<u64>,
+    output: Option<u64>,
+    /// Requests that had results cleared and reported no usage.
+    pruned_unreported: u64,
     cost: Decimal,
     saved_tokens: i128,
     saved: Option<Decimal>,
@@ -95,8 +97,8 @@ impl Summary {
                 self.requests += 1;
                 self.unpriced += u64::from(outcome.cost_usd.is_none());
                 self.input += outcome.usage.input_tokens;
-                self.cached += outcome.usage.cache_read_tokens.unwrap_or(0);
-                self.output += outcome.usage.output_tokens.unwrap_or(0);
+                outcome.usage.cache_read_tokens.inspect(|tokens| *self.cached.get_or_insert(0) += tokens);
+                outcome.usage.output_tokens.inspect(|tokens| *self.output.get_or_insert(0) += tokens);
                 self.cost += outcome.cost_usd.unwrap_or_default();
                 self.saved_tokens += i128::from(outcome.saved_tokens);
                 self.saved = outcome
@@ -106,7 +108,10 @@ impl Summary {
                     .or(self.saved);
                 self.misses += u64::from(outcome.miss.is_some());
             }
-            Event::Unreported(..) => (self.requests, self.unpriced) = (self.requests + 1, self.unpriced + 1),
+            Event::Unreported(_, _, cleared) => {
+                (self.requests, self.unpriced) = (self.requests + 1, self.unpriced + 1);
+                self.pruned_unreported += u64::from(*cleared > 0);
+            }
             Event::Refused(..) => self.refused += 1,
             other => self.warnings.extend(
                 Some(line(other)).filter(|line| !self.warnings.contains(line) && self.warnings.len() < MOST_WARNINGS),
@@ -117,24 +122,22 @@ impl Summary {
     fn render(&self) -> String {
         let mut facts = vec![counted(self.requests, "request")];
         if self.input > 0 {
-            facts.push(format!(
-                "{} tokens in ({}% cached), {} out",
-                grouped(self.input),
-                100 * self.cached / self.input,
-                grouped(self.output)
-            ));
+            let cached =
+                self.cached.map(|cached| format!(" ({}% cached)", 100 * cached / self.input)).unwrap_or_default();
+            facts.push(format!("{} tokens in{cached}, {} out", grouped(self.input), output::number(self.output)));
         }
         facts.extend((self.unpriced < self.requests).then(|| format!("{} at list prices", dollars(Some(self.cost)))));
         facts.extend((self.unpriced > 0).then(|| format!("{} of unknown cost", grouped(self.unpriced))));
         facts.extend((self.refused > 0).then(|| format!("{} refused by the provider", grouped(self.refused))));
         if self.saved.is_some() || self.saved_tokens != 0 {
             let verb = if self.saved.is_some_and(|saved| saved.is_sign_negative()) { "lost" } else { "saved" };
-            facts.push(format!(
-                "{verb} {} ({:+} tokens)",
-                dollars(self.saved.map(|saved| saved.abs())),
-                -self.saved_tokens
-            ));
+            let amount = dollars(self.saved.map(|saved| saved.abs()));
+            facts.push(format!("{verb} {amount} ({})", fewer_tokens(self.saved_tokens)));
         }
+        facts.extend(
+            (self.pruned_unreported > 0)
+                .then(|| format!("{} pruned to unknown effect", grouped(self.pruned_unreported))),
+        );
         facts.extend(
             (self.misses > 0)
                 .then(|| format!("{} that missed the cache (`tokwise savings --by miss`)", grouped(self.misses))),

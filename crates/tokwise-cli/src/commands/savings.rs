@@ -1,10 +1,12 @@
+use std::path::Path;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 use tokwise::grouped;
 use tokwise_ledger::{By, Measured, Modelled, Query, Row};
 
 use crate::books::{LedgerName, Period};
-use crate::output::{self, BOLD, DIM, GREEN, RED, counted, dollars, styled, table};
+use crate::output::{self, BOLD, DIM, GREEN, RED, UNKNOWN, counted, dollars, styled, table};
 use crate::{DONE, Status, spreadsheet};
 
 const CSV_COLUMNS: &str = "basis key requests unreported_requests cut_short_requests unpriced_requests input_tokens cache_read_tokens cache_write_tokens \
@@ -35,6 +37,9 @@ impl Savings {
         (query.since, query.until) = self.period.bounds()?;
         (query.by, query.zone) = (self.by.clone(), Some(self.period.zone()));
         let savings = ledger.savings(&query)?;
+        if self.ledger.ledger.is_some() && !ledger.name().contains("://") && !Path::new(ledger.name()).exists() {
+            output::warn(format!("{}: there is no such file", ledger.name()));
+        }
         if self.json {
             output::print_json(&savings)?;
         } else if self.csv {
@@ -96,27 +101,28 @@ fn verdict(is_loss: bool, amount: String) -> String {
 
 fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
     let row = |(key, sums): (String, &Measured)| {
-        let is_known = sums.unreported_requests < sums.requests;
-        let known = |text: String| if is_known { text } else { output::UNKNOWN.into() };
-        let cached = format!("{}%", 100 * sums.cache_read_tokens / sums.input_tokens.unwrap_or(0).max(1));
-        let misses = if sums.cache_misses == 0 {
-            "0".into()
-        } else {
-            format!("{} ({})", grouped(sums.cache_misses), dollars(sums.cache_miss_usd))
+        let cached = sums.cache_read_tokens.zip(sums.input_tokens);
+        let misses = match sums.cache_misses {
+            Some(misses @ 1..) => format!("{} ({})", grouped(misses), dollars(sums.cache_miss_usd)),
+            none => output::number(none),
         };
-        let usage = [
+        vec![
+            key,
+            grouped(sums.requests),
             output::number(sums.input_tokens),
-            cached,
+            cached.map_or(UNKNOWN.into(), |(read, input)| format!("{}%", 100 * read / input.max(1))),
             output::number(sums.output_tokens),
             dollars(sums.cost_usd),
             misses,
-            signed(sums.net_tokens),
+            sums.input_tokens.map_or(UNKNOWN.into(), |_| signed(sums.net_tokens)),
             dollars(sums.net_usd),
-        ];
-        [key, grouped(sums.requests)].into_iter().chain(usage.map(known)).collect()
+        ]
     };
     let result = match total.net_usd {
-        Some(net) if net.is_zero() && total.net_tokens == 0 => "nothing was changed, so nothing was saved".into(),
+        Some(net) if net.is_zero() && total.net_tokens == 0 => match total.unreported_requests {
+            0 => "nothing was changed, so nothing was saved".into(),
+            unknown => format!("the saving is unknown for {}, and nothing for the rest", counted(unknown, "request")),
+        },
         Some(net) => verdict(net.is_sign_negative(), dollars(Some(net.abs()))),
         None => "the saving in dollars is unknown".into(),
     };

@@ -30,9 +30,10 @@ impl Statusline {
         let (context, model) = (status.get("context_window"), status.get("model"));
 
         let usage = context.get("current_usage");
-        let parts = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]
-            .map(|key| usage.get(key).count());
-        let tokens = Some(parts.iter().flatten().sum::<u64>()).filter(|&tokens| tokens > 0);
+        let parts =
+            ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"].map(|key| usage.get(key));
+        let stated = parts.iter().filter(|part| part.exists()).map(|part| part.count());
+        let tokens = stated.sum::<Option<u64>>().filter(|&tokens| tokens > 0);
         let listed = || self.catalogue.load().ok()?.catalogue().find(&model.get("id").word())?.max_input();
         let window = context.get("context_window_size").count().filter(|&size| size > 0).or_else(listed);
         let fill = tokens.zip(window).map(|(tokens, window)| tokens as f64 / window as f64);
@@ -44,8 +45,10 @@ impl Statusline {
             (Some(tokens), None) => format!("{} tokens", grouped(tokens)),
             (None, _) => format!("context {UNKNOWN}"),
         };
-        let cache = parts[2].zip(tokens).map_or(UNKNOWN.into(), |(read, tokens)| format!("{}%", 100 * read / tokens));
-        let facts = format!("{size} · cache {cache} · {}", cost(status.get("cost").get("total_cost_usd")));
+        let cache =
+            parts[2].count().zip(tokens).map_or(UNKNOWN.into(), |(read, tokens)| format!("{}%", 100 * read / tokens));
+        let cost = cost(status.get("cost").get("total_cost_usd"));
+        let facts = format!("{size} · cache {cache} · {cost}");
 
         let filled = |fill: f64| ((fill * BAR as f64).ceil() as usize).min(BAR);
         let bar = fill
@@ -62,10 +65,16 @@ impl Statusline {
             .and_then(|columns| columns.parse().ok())
             .filter(|&width| width > 0)
             .unwrap_or(usize::MAX);
-        let fitting = [format!("{name}{bar}{facts}"), format!("{bar}{facts}")]
-            .into_iter()
-            .find(|line| line.chars().count() <= width);
-        let line = fitting.unwrap_or_else(|| facts.chars().take(width).collect());
+        // Whole fields go, since a number that is cut short is a wrong one.
+        let shortest = fill.map_or(size.clone(), |fill| format!("{}%", (100.0 * fill).floor()));
+        let longest_first = [
+            format!("{name}{bar}{facts}"),
+            format!("{bar}{facts}"),
+            facts,
+            format!("{size} · {cost}"),
+            format!("{shortest} · {cost}"),
+        ];
+        let line = longest_first.into_iter().find(|line| line.chars().count() <= width).unwrap_or(shortest);
 
         // The client shows colours, though it gives no terminal.
         let alarm = fill.map(output::fill_style).filter(|style| {

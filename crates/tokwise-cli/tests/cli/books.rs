@@ -51,6 +51,15 @@ fn calls_are_booked_on_their_baseline_and_names_stay_text() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_result_without_text_pays_for_its_structured_content() {
+    let (home, call) = (Home::new(), json!({"id": 1, "method": "tools/call", "params": {"name": "tool"}}));
+    let result = json!({"id": 1, "result": {"content": [], "structuredContent": "x".repeat(3_998)}});
+    with_input(&home, "mcp --tokenizer chars -- cat", format!("{call}\n{result}\n"));
+    assert_eq!(home.json("savings")["modelled"]["after_tokens"], 1_000 + 1 + 8);
+}
+
+#[test]
 fn the_audit_finds_the_usual_folder_and_the_report_spares_other_files() {
     let home = Home::new();
     assert_holds(&home.stdout("audit"), &["No requests were found"]);
@@ -62,6 +71,9 @@ fn the_audit_finds_the_usual_folder_and_the_report_spares_other_files() {
     );
     assert_holds(&home.stdout("audit"), &["unpriced for 1 request"]);
     assert_holds(&home.stdout("audit --by project --csv"), &["'=1+1,1,10,0,0,1,,1,11"]);
+
+    home.write("old/a.jsonl.gz", "").write("old/b.jsonl", b"\xFF\xFE{\0");
+    assert_holds(&home.run("audit old").2, &["a.jsonl.gz: it is packed", "b.jsonl: it is UTF-16"]);
 
     assert_eq!(home.write("notes.txt", "mine").run("report -o notes.txt").0, 1);
     assert_holds(&home.run("audit notes.txt").2, &["notes.txt: no transcript of"]);
@@ -75,6 +87,10 @@ fn the_status_line_shows_unknown_as_unknown() {
     let usage = json!({"input_tokens": 10, "cache_creation_input_tokens": 1_990, "cache_read_input_tokens": 40_000});
     let context = json!({"context_window_size": 200_000, "current_usage": usage});
     let known = json!({"model": {"display_name": "Opus"}, "cost": {"total_cost_usd": 1.5}, "context_window": context});
+    let home = Home::new();
+    let status = std::fs::File::open(home.write("status", known.to_string()).path("status")).unwrap();
+    let narrow = home.command("statusline").env("COLUMNS", "20").stdin(status).output().unwrap();
+    assert_eq!(finished(narrow).1, "21% · ~$1.50\n");
     assert_eq!(line(known), "Opus ███░░░░░░░ 42,000 / 200,000 (21%) · cache 95% · ~$1.50\n");
     assert_eq!(
         line(json!({"context_window": {"current_usage": null}})),

@@ -108,6 +108,10 @@ fn a_closed_pipe_is_no_error() {
         home.command("prune request.json --min-turns 9").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
     assert_eq!(finished(child.wait_with_output().unwrap()), (0, String::new(), String::new()));
+
+    let mut child = home.command("gauge request.json --check --window 9").stdout(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    assert_eq!(child.wait().unwrap().code(), Some(3));
 }
 
 #[test]
