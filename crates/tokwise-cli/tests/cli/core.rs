@@ -107,7 +107,8 @@ fn a_closed_pipe_is_no_error() {
     let mut child =
         home.command("prune request.json --min-turns 9").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
-    assert_eq!(finished(child.wait_with_output().unwrap()), (0, String::new(), String::new()));
+    let report = "Nothing cleared: too few user turns (2); --min-turns changes that.\n";
+    assert_eq!(finished(child.wait_with_output().unwrap()), (0, String::new(), report.to_owned()));
 
     let mut child = home.command("gauge request.json --check --window 9").stdout(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
