@@ -131,7 +131,7 @@ impl<'d, 'a> Json<'d, 'a> {
     }
 
     /// Where a key repeats, the last one holds, as it does for the providers.
-    #[inline]
+    #[inline(always)] // A constant key is then compared without a call.
     pub fn get(self, key: &str) -> Self {
         let Document { text, nodes, has_escaped_key } = self.document;
         if *has_escaped_key || self.kind() != Kind::Object {
