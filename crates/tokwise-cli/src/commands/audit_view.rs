@@ -173,7 +173,7 @@ pub fn remedy_name(remedy: &Remedy) -> &'static str {
 
 pub fn change(remedy: &Remedy) -> String {
     let sign = if remedy.change_usd > Decimal::ZERO { "+" } else { "" };
-    format!("{sign}{} ({:+.1}%)", dollars(Some(remedy.change_usd)), remedy.change_percent)
+    format!("about {sign}{} ({:+.1}%)", dollars(Some(remedy.change_usd)), remedy.change_percent)
 }
 
 pub fn dearer(remedy: &Remedy) -> String {
