@@ -98,4 +98,5 @@ raise SystemExit(7)"""
         [TOKWISE, "run", "--", sys.executable, "-c", agent], env=variables, capture_output=True, text=True
     )
     assert (done.returncode, done.stdout) == (7, "true\n")
-    assert done.stderr == "tokwise: 1 request; 1,000 tokens in (0% cached), 20 out; $0.0055 at list prices\n"
+    # The mock reports no cache figures, so no share is shown.
+    assert done.stderr == "tokwise: 1 request; 1,000 tokens in, 20 out; $0.0055 at list prices\n"
