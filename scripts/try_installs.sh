@@ -5,10 +5,11 @@ set -euo pipefail
 wheel=$(realpath "$1")
 cd "$(dirname "$0")/.."
 repository=$PWD
-# The installs share the dependencies that are built already.
-export CARGO_TARGET_DIR=$repository/target/installs
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+# A copy spares building the dependencies again, and keeps the installs from replacing the checkout's own build.
+export CARGO_TARGET_DIR=$scratch/target
+cp -a target "$CARGO_TARGET_DIR"
 
 cargo package --quiet --locked --workspace --exclude tokwise-py
 for crate in "$CARGO_TARGET_DIR"/package/*.crate; do
