@@ -36,18 +36,23 @@ def samples() -> list[str]:
     return [text for text in mixed + excerpts if not text.startswith("\ufeff")]
 
 
-def main() -> int:
-    gemma, texts, differing = gemma_model(), samples(), 0
-    references: dict[str, Callable[[str], int]] = {
+def references() -> dict[str, Callable[[str], int]]:
+    """The reference for each tokenizer. ctok counts a whole request, so the frame of one message is taken off."""
+    gemma = gemma_model()
+    return {
         "claude-3": lambda text: ctok.token_count(text, "3.0") - 7,
         "claude-4.7": lambda text: ctok.token_count(text, "4.7") - 11,
         "gemini": lambda text: len(gemma.encode(text)),
     }
+
+
+def main() -> int:
+    texts, differing = samples(), 0
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, str(number)) for number in range(len(texts))]
         for file, text in zip(files, texts, strict=True):
             file.write_bytes(text.encode())
-        for name, reference in references.items():
+        for name, reference in references().items():
             lines = subprocess.check_output([TOKWISE, "count", "--json", "--tokenizer", name, *files]).splitlines()
             wrong = [
                 text for text, line in zip(texts, lines, strict=True) if json.loads(line)["tokens"] != reference(text)
