@@ -9,6 +9,7 @@ mod prune;
 mod reading;
 mod savings;
 mod stored;
+mod totals;
 mod usage;
 mod watch;
 
