@@ -5,6 +5,7 @@
 //! a change that is meant, replace the table with the one that the failure prints.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -50,6 +51,32 @@ fn images_keep_their_tokens() {
         let is_covered = tables.models().any(|model| model.image_rule.as_ref() == Some(rule));
         assert!(is_covered, "totals/images.txt needs a column for a model with the image rule {rule}");
     }
+}
+
+/// The tests above read the built-in catalogue, so an edit of its source alone would pass them.
+#[test]
+fn the_built_in_constants_are_those_of_their_source() {
+    // The published crate holds no scripts.
+    let scripts = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts");
+    if !scripts.exists() {
+        return;
+    }
+    let source: Value = toml::from_str(&std::fs::read_to_string(scripts.join("catalogue.toml")).unwrap()).unwrap();
+    for section in ["framings", "image_rules"] {
+        let (entries, built) = (source[section].as_object().unwrap(), built_in(section));
+        for name in entries.keys().chain(built.keys()) {
+            let stated = entries.contains_key(name).then(|| Value::Object(inherited(entries, name)));
+            assert_eq!(stated.as_ref(), built.get(name), "{section}.{name} differs; run scripts/catalogue.py");
+        }
+    }
+}
+
+/// An entry's own fields over those of the entry that it is `like`.
+fn inherited(entries: &Map<String, Value>, name: &str) -> Map<String, Value> {
+    let mut own = entries[name].as_object().unwrap().clone();
+    let mut whole = own.remove("like").map_or_else(Map::new, |like| inherited(entries, like.as_str().unwrap()));
+    whole.extend(own);
+    whole
 }
 
 /// Checks the totals of an API's requests, and that each request is counted in every framing of this style.
