@@ -115,6 +115,7 @@ class Postgres:
             "--pwfile",
             "password",
             "--no-sync",
+            "--encoding=UTF8",
         )
         request = (
             "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=tokwise -keyout data/server.key -out data/server.crt"

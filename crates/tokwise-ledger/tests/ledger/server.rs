@@ -1,5 +1,6 @@
 //! A real PostgreSQL on a free loopback port.
 
+use std::io::Write;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ pub struct Server {
 }
 
 impl Server {
+    /// `None` where PostgreSQL is not installed, which is said on stderr.
     pub fn start() -> Option<Self> {
         let debian = std::fs::read_dir("/usr/lib/postgresql")
             .into_iter()
@@ -24,7 +26,14 @@ impl Server {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let programs = debian
             .chain(std::env::split_paths(&path))
-            .find(|folder| ["initdb", "postgres", "psql"].iter().all(|name| folder.join(name).exists()))?;
+            .find(|folder| ["initdb", "postgres", "psql"].iter().all(|name| folder.join(name).exists()));
+        let Some(programs) = programs else {
+            assert!(std::env::var_os("CI").is_none(), "CI must have PostgreSQL");
+            let test = std::thread::current().name().unwrap_or_default().to_owned();
+            // This is written past the test harness, which would hide it.
+            writeln!(std::io::stderr(), "skipped: {test}, since PostgreSQL is not installed").unwrap();
+            return None;
+        };
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let server = Self { programs, folder: tempfile::tempdir().unwrap(), port };
         if server.folder.path().metadata().unwrap().uid() == 0 {

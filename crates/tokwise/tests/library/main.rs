@@ -7,6 +7,7 @@ mod framing;
 mod gauge;
 mod prune;
 mod reading;
+mod released;
 mod savings;
 mod stored;
 mod totals;
