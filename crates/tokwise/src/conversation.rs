@@ -142,12 +142,13 @@ impl<'a> Part<'a> {
     }
 }
 
+/// The numbers enter stored hashes, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    System,
-    User,
-    Assistant,
-    Tool,
+    System = 0,
+    User = 1,
+    Assistant = 2,
+    Tool = 3,
 }
 
 #[derive(Clone, Debug)]

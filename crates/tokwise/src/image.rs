@@ -20,15 +20,15 @@ enum Source<'a> {
     Elsewhere(Text<'a>),
 }
 
-/// The resolution that the request asks for.
+/// The resolution that the request asks for. The numbers enter stored hashes, so they never change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Detail {
     #[default]
-    Auto,
-    Low,
-    Medium,
-    High,
-    Original,
+    Auto = 0,
+    Low = 1,
+    Medium = 2,
+    High = 3,
+    Original = 4,
 }
 
 impl Detail {

@@ -12,23 +12,24 @@ use crate::json::{Text, chain};
 const OBJECT_FRAMING: u64 = 8;
 
 /// What an [`Item`] is.
+// The numbers enter stored hashes, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Kind {
     /// The tool definitions and the system prompt, as the first item.
-    Preamble,
+    Preamble = 0,
     /// What the user says, once for each of their turns.
-    UserTurn,
+    UserTurn = 1,
     /// What the model says or thinks.
-    Answer,
+    Answer = 2,
     /// The model's call of a tool.
-    Call,
+    Call = 3,
     /// A tool's result, which may be cleared.
-    Result,
+    Result = 4,
     /// A tool's result that must stay.
-    KeptResult,
+    KeptResult = 5,
     /// Any other input, such as the rest of a user's turn.
-    Other,
+    Other = 6,
 }
 
 impl Kind {
