@@ -49,6 +49,8 @@ pub use request::{Api, BatchLine, Request, is_batch};
 pub use tokenizer::Tokenizer;
 pub use tokwise_tokens::{Encoding, StreamError, UnknownEncoding};
 pub use usage::{Usage, UsageReader};
+// Times and money in this API are these crates' types, so a caller needs exactly these versions of them.
+pub use {jiff, rust_decimal};
 
 /// Runs the README's example.
 #[cfg(doctest)]
