@@ -3,6 +3,7 @@
 mod books;
 mod core;
 mod open_model;
+mod snapshots;
 
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
