@@ -157,6 +157,26 @@ impl Entry {
         Self { table, values }
     }
 
+    /// The entry as a spool holds it.
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::json!([self.table, self.values]).to_string()
+    }
+
+    pub(crate) fn from_json(json: &str) -> Option<Self> {
+        let (table, values): (Table, Vec<Value>) = serde_json::from_str(json).ok()?;
+        (values.len() == table.columns().len()).then_some(Self { table, values })
+    }
+
+    /// The same entry, with each character beyond ASCII written as its code point.
+    pub(crate) fn in_ascii(&self) -> Self {
+        let spelled = |each: char| if each.is_ascii() { each.into() } else { format!("U+{:04X}", u32::from(each)) };
+        let respelled = |value: &Value| match value {
+            Value::Text(text) => Value::Text(text.chars().map(spelled).collect()),
+            figure => figure.clone(),
+        };
+        Self { table: self.table, values: self.values.iter().map(respelled).collect() }
+    }
+
     /// Dates it, in place of now.
     #[must_use]
     pub fn at(mut self, time: Timestamp) -> Self {

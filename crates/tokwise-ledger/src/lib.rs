@@ -24,6 +24,7 @@ mod writer;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use etcetera::BaseStrategy;
 use tokwise::watch::{self, Record};
@@ -60,17 +61,21 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// What each kind of database does.
 trait Backend: Send + Sync {
-    /// Makes the tables where they are missing.
-    fn prepare(&self) -> Result<(), Failure>;
+    /// Makes the tables where they are missing. `lock_patience` is how long to wait for a file that is locked.
+    fn prepare(&self, lock_patience: Duration) -> Result<(), Failure>;
     /// Returns how many of the entries were new.
-    fn append(&self, entries: &[Entry]) -> Result<u64, Failure>;
+    fn append(&self, entries: &[Entry], lock_patience: Duration) -> Result<u64, Failure>;
+    /// Whether `append` failed for what an entry holds, so that other entries could still be booked.
+    fn is_refusal(&self, failure: &Failure) -> bool;
+    /// Lets go of a file that has not been used for a while.
+    fn close_if_idle(&self) {}
     fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure>;
     fn sum_calls(&self, query: &Query) -> Result<Vec<(String, CallSums)>, Failure>;
     fn recall(&self, query: &watch::Query) -> Result<Option<String>, Failure>;
     fn remember(&self, keys: watch::Keys, record: &str) -> Result<(), Failure>;
 }
 
-/// A ledger in SQLite or PostgreSQL. Its calls block, and it may be used from many threads.
+/// A ledger in SQLite or PostgreSQL. Its calls block, also inside an async task, and it may be used from many threads.
 #[derive(Clone)]
 pub struct Ledger {
     name: String,
@@ -79,7 +84,9 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// The ledger at a path, or at a `postgres://` URL. Nothing is opened or created until it is used.
+    /// The ledger at a path, or at a `postgres://` URL. The ledger is not opened or created until it is used.
+    ///
+    /// What a URL leaves out comes from the `PG…` variables and `~/.pgpass`, as it does for `psql`.
     ///
     /// # Errors
     /// If the URL cannot be read.
@@ -119,7 +126,7 @@ impl Ledger {
     /// # Errors
     /// If the ledger cannot be written, or is from a newer release.
     pub fn append(&self, entries: &[Entry]) -> Result<u64> {
-        self.named(self.backend.append(entries))
+        self.named(self.backend.append(entries, sqlite::file::PATIENCE))
     }
 
     /// Sums the books. A ledger that does not exist yet is empty.

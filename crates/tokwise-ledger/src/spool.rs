@@ -1,13 +1,12 @@
-//! Where entries wait on disk for a remote ledger. Every process of a user that writes to that ledger shares
-//! the file and drains it, so what a killed one left behind is booked by the next. Ids make that exactly once.
+//! Where entries wait on disk for a ledger. Every process of a user that writes to that ledger shares the file and
+//! drains it, so what a killed one left behind is booked by the next. Ids make that exactly once.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, TransactionBehavior};
 
-use crate::entry::{Table, Value};
-use crate::sqlite::file::Schema;
-use crate::{Entry, Failure, Ledger};
+use crate::sqlite::file::{PATIENCE, Schema};
+use crate::{Failure, Ledger, data_folder};
 
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"toks"),
@@ -15,18 +14,42 @@ const SCHEMA: Schema = Schema {
 };
 const BATCH: i64 = 2_000;
 
+/// The two spools of a ledger.
+pub(crate) struct SpoolPaths {
+    /// The entries that the ledger has not been given yet.
+    pub waiting: PathBuf,
+    /// The entries that it has refused. They are kept apart so that they hold up no others.
+    pub refused: PathBuf,
+}
+
+impl SpoolPaths {
+    /// `folder` defaults to the user's data folder.
+    pub fn of(ledger: &Ledger, folder: Option<PathBuf>) -> Result<Self, Failure> {
+        let folder = folder.map_or_else(data_folder, Ok)?;
+        // The same relative path names another ledger in each working folder.
+        let location = if ledger.is_remote { ledger.name.clone().into() } else { std::path::absolute(&ledger.name)? };
+        let hash = xxhash_rust::xxh3::xxh3_64(location.as_os_str().as_encoded_bytes());
+        Ok(Self {
+            waiting: folder.join(format!("spool-{hash:016x}.db")),
+            refused: folder.join(format!("refused-{hash:016x}.db")),
+        })
+    }
+}
+
+/// A queue of entries, each as JSON.
 pub(crate) struct Spool {
     connection: Connection,
-    pub capacity: u64,
+    capacity: u64,
 }
 
 impl Spool {
-    pub fn path(ledger: &Ledger, folder: PathBuf) -> PathBuf {
-        folder.join(format!("spool-{:016x}.db", xxhash_rust::xxh3::xxh3_64(ledger.name.as_bytes())))
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        Ok(Self { connection: SCHEMA.open_to_write(path, PATIENCE)?, capacity: 1_000_000 })
     }
 
-    pub fn open(path: &std::path::Path) -> Result<Self, Failure> {
-        Ok(Self { connection: SCHEMA.open_to_write(path)?, capacity: 1_000_000 })
+    /// `None` where nothing has ever waited there.
+    pub fn open_existing(path: &Path) -> Result<Option<Self>, Failure> {
+        path.exists().then(|| Self::open(path)).transpose()
     }
 
     pub fn depth(&self) -> Result<u64, Failure> {
@@ -36,27 +59,22 @@ impl Spool {
     }
 
     /// Returns how many did not fit.
-    pub fn push(&mut self, entries: &[Entry]) -> Result<u64, Failure> {
+    pub fn push(&mut self, entries: &[String]) -> Result<u64, Failure> {
         let room = self.capacity.saturating_sub(self.depth()?).min(entries.len() as u64);
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for entry in &entries[..room as usize] {
-            transaction
-                .prepare_cached("INSERT INTO waiting (entry) VALUES (?)")?
-                .execute([serde_json::to_string(&(entry.table, &entry.values))?])?;
+            transaction.prepare_cached("INSERT INTO waiting (entry) VALUES (?)")?.execute([entry])?;
         }
         transaction.commit()?;
         Ok(entries.len() as u64 - room)
     }
 
-    /// Books the oldest entries, and only then forgets them. Returns whether there were any.
-    pub fn forward(&self, ledger: &Ledger) -> Result<bool, Failure> {
+    /// Hands over the oldest entries, and forgets them only once that has worked. Returns whether there were any.
+    pub fn hand_over(&self, take: impl FnOnce(Vec<String>) -> Result<(), Failure>) -> Result<bool, Failure> {
         let mut select = self.connection.prepare_cached("SELECT seq, entry FROM waiting ORDER BY seq LIMIT ?")?;
         let rows: Vec<(i64, String)> = select.query_map([BATCH], |row| row.try_into())?.collect::<Result<_, _>>()?;
         let Some(&(last, _)) = rows.last() else { return Ok(false) };
-        let read = |(_, json): &(i64, String)| {
-            serde_json::from_str::<(Table, Vec<Value>)>(json).map(|(table, values)| Entry { table, values })
-        };
-        ledger.append(&rows.iter().map(read).collect::<Result<Vec<_>, _>>()?)?;
+        take(rows.into_iter().map(|(_, entry)| entry).collect())?;
         self.connection.execute("DELETE FROM waiting WHERE seq <= ?", [last])?;
         Ok(true)
     }
@@ -67,17 +85,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_is_bounded_survives_a_restart_and_books_once() {
+    fn it_is_bounded_survives_a_restart_and_forgets_only_what_was_taken() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, entry) = (folder.path().join("spool.db"), |_| Entry::unreported_request(tokwise::Api::Gemini, None));
-        let entries: Vec<Entry> = (0..5).map(entry).collect();
+        let path = folder.path().join("spool.db");
+        let entries = ["a", "b", "c", "d", "e"].map(String::from);
         assert_eq!(Spool { capacity: 3, ..Spool::open(&path).unwrap() }.push(&entries).unwrap(), 2);
 
-        let (spool, ledger) = (Spool::open(&path).unwrap(), Ledger::at(folder.path().join("ledger.db")).unwrap());
-        assert!(spool.forward(&Ledger::at(folder.path()).unwrap()).is_err());
-        // As after a crash between booking and forgetting.
-        ledger.append(&entries[..2]).unwrap();
-        assert_eq!((spool.depth().unwrap(), spool.forward(&ledger).unwrap(), spool.depth().unwrap()), (3, true, 0));
-        assert_eq!(ledger.savings(&Default::default()).unwrap().measured.requests, 3);
+        let spool = Spool::open(&path).unwrap();
+        assert!(spool.hand_over(|_| Err("the ledger is away".into())).is_err());
+        assert_eq!(spool.depth().unwrap(), 3);
+
+        let take = |taken: Vec<String>| {
+            assert_eq!(taken, entries[..3]);
+            Ok(())
+        };
+        assert!(spool.hand_over(take).unwrap());
+        assert!(!spool.hand_over(take).unwrap());
     }
 }

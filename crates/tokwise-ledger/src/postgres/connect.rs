@@ -1,121 +1,120 @@
-//! From a URL to a pool of connections. `sslmode` and `sslrootcert`, and their variables, mean what they mean
-//! to `psql`, except that `verify-ca` checks the host's name too.
+//! From a URL to a pool of connections.
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::pin::Pin;
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, Pool};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use url::Url;
+use deadpool_postgres::{ConfigConnectImpl, Connect, Manager, ManagerConfig, Pool};
+use tokio::task::JoinHandle;
+use tokio_postgres::config::{LoadBalanceHosts, SslMode};
+use tokio_postgres::{Client, Config, Error};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::passfile::{self, Login};
+use super::settings::{Server, Settings};
+use super::tls::Tls;
 use crate::Failure;
 
 const CONNECTIONS: usize = 8;
-/// The options of a URL that choose a database or a schema.
-const CHOOSING: [&str; 6] = ["host", "hostaddr", "port", "dbname", "user", "options"];
+/// Where the builds of Linux distributions keep the socket, and where PostgreSQL's own does.
+const USUAL_SOCKETS: &[&str] = if cfg!(unix) { &["/var/run/postgresql", "/tmp"] } else { &["localhost"] };
+/// Settings of `psql` that change nothing about where we connect, or how safely.
+const WITHOUT_EFFECT: [&str; 3] = ["client_encoding", "fallback_application_name", "sslcompression"];
 
-/// The pool, and a name that tells this ledger from any other and holds no password.
-pub(super) fn pool(location: &str) -> Result<(Pool, String), Failure> {
-    // No error repeats the URL, since it may hold a password.
-    let hint = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded";
-    let is_postgres = |url: &Url| matches!(url.scheme(), "postgres" | "postgresql") && url.has_authority();
-    let mut url = Url::parse(location).ok().filter(is_postgres).ok_or(hint)?;
-    // An `@` past the host shows a password that was cut in two by a `/`, `?` or `#`.
-    if url.path().contains('@') || url.fragment().is_some() || url.query_pairs().any(|(key, _)| key.contains('@')) {
-        return Err(hint.into());
+pub(super) struct Connections {
+    pub pool: Pool,
+    /// It tells this ledger from any other, and holds no password.
+    pub name: String,
+    /// Why the password file was not used, for the day that a connection fails.
+    pub passfile_fault: Option<String>,
+}
+
+impl Connections {
+    pub fn to(url: &str) -> Result<Self, Failure> {
+        let mut settings = Settings::read(url, |variable| std::env::var(variable).ok())?;
+        let name = settings.name.clone();
+        let servers = settings.take_servers()?;
+        let tls = Tls::take_from(&mut settings)?;
+        let passfile =
+            settings.take("passfile").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".pgpass")));
+        WITHOUT_EFFECT.iter().for_each(|key| drop(settings.take(key)));
+        settings.suggest("application_name", "tokwise");
+        if servers.len() > 1 {
+            // A host that is down must leave time for the next one.
+            settings.suggest("connect_timeout", "3");
+        }
+        let mut shared = settings.into_config()?;
+        shared.ssl_mode(tls.mode).tcp_user_timeout(Duration::from_secs(20)).keepalives_idle(Duration::from_secs(30));
+        if shared.get_user().is_none() {
+            shared.user(whoami::username()?);
+        }
+
+        let mut passfile_fault = None;
+        let mut configs = Vec::new();
+        for server in &servers {
+            let mut config = config_of(server, &shared);
+            match passfile
+                .as_ref()
+                .filter(|_| shared.get_password().is_none())
+                .map(|file| look_up(file, server, &shared))
+            {
+                Some(Ok(Some(password))) => _ = config.password(password),
+                Some(Err(fault)) => passfile_fault = Some(fault.to_string()),
+                Some(Ok(None)) | None => {}
+            }
+            configs.push(config);
+        }
+        let connector = EachInTurn { configs, inner: ConfigConnectImpl { tls: MakeRustlsConnect::new(tls.config) } };
+        let pool = Pool::builder(Manager::from_connect(shared, connector, ManagerConfig::default()));
+        Ok(Self { pool: pool.max_size(CONNECTIONS).build()?, name, passfile_fault })
     }
-    let option = |name: &str| {
-        let stated = url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());
-        stated.or_else(|| std::env::var(format!("PG{}", name.to_uppercase())).ok()).filter(|value| !value.is_empty())
-    };
-    let (mode, roots) = (option("sslmode").unwrap_or("prefer".into()), option("sslrootcert"));
-    let must_verify = mode != "disable" && (mode.starts_with("verify-") || roots.is_some());
+}
 
-    retain_options(&mut url, |key| !matches!(key, "sslmode" | "sslrootcert"));
-    url.query_pairs_mut().append_pair("sslmode", if must_verify { "require" } else { &mode });
-    let mut config: tokio_postgres::Config = url.as_str().parse()?;
+fn config_of(server: &Server, shared: &Config) -> Config {
+    let mut config = shared.clone();
+    config.port(server.port);
+    match (&server.host, server.address) {
+        (Some(host), _) => _ = config.host(host),
+        (None, Some(address)) => _ = config.host(address.to_string()),
+        (None, None) => USUAL_SOCKETS.iter().for_each(|folder| _ = config.host(*folder)),
+    }
+    if let Some(address) = server.address {
+        config.hostaddr(address);
+    } else if cfg!(unix) && server.host.as_ref().is_none_or(|host| host.starts_with('/')) {
+        // PostgreSQL never encrypts a socket, and `psql` does not ask it to.
+        config.ssl_mode(SslMode::Disable);
+    }
     config
-        .application_name("tokwise")
-        .tcp_user_timeout(Duration::from_secs(20))
-        .keepalives_idle(Duration::from_secs(30));
-    if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-        config.password(password);
-    }
-    let tls = tokio_postgres_rustls::MakeRustlsConnect::new(tls(must_verify, roots.as_deref())?);
-    let pool = Pool::builder(Manager::new(config, tls)).max_size(CONNECTIONS).build()?;
-
-    retain_options(&mut url, |key| CHOOSING.contains(&key));
-    // It fails only for a URL with no host, which has no password either.
-    let _ = url.set_password(None);
-    Ok((pool, url.into()))
 }
 
-/// Keeps their spelling, since PostgreSQL does not read `+` as a space.
-fn retain_options(url: &mut Url, is_kept: impl Fn(&str) -> bool) {
-    let pairs = url.query().unwrap_or_default().split('&');
-    let kept: Vec<_> = pairs.filter(|pair| pair.split_once('=').is_some_and(|(key, _)| is_kept(key))).collect();
-    url.set_query(Some(kept.join("&")).filter(|query| !query.is_empty()).as_deref());
+fn look_up(file: &std::path::Path, server: &Server, shared: &Config) -> Result<Option<String>, Failure> {
+    let host = server.host.clone().or(server.address.map(|address| address.to_string()));
+    // The file calls the usual socket `localhost`.
+    let host = host.as_deref().filter(|host| !USUAL_SOCKETS.contains(host)).unwrap_or("localhost");
+    let user = shared.get_user().unwrap_or_default();
+    passfile::password(file, &Login { host, port: server.port, database: shared.get_dbname().unwrap_or(user), user })
 }
 
-fn tls(must_verify: bool, roots: Option<&str>) -> Result<ClientConfig, Failure> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
-    if !must_verify {
-        let verifier = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
-        return Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth());
-    }
-    let found = match roots.filter(|path| *path != "system") {
-        Some(path) => rustls_native_certs::load_certs_from_paths(Some(path.as_ref()), None),
-        None => rustls_native_certs::load_native_certs(),
-    };
-    let mut store = RootCertStore::empty();
-    if store.add_parsable_certificates(found.certs).0 == 0 {
-        return Err(format!("sslrootcert: no certificate in {}", roots.unwrap_or("the system's store")).into());
-    }
-    Ok(builder.with_root_certificates(store).with_no_client_auth())
+/// Tries the servers one after another. The driver would do that too, but with one password for all of them.
+struct EachInTurn {
+    configs: Vec<Config>,
+    inner: ConfigConnectImpl<MakeRustlsConnect>,
 }
 
-/// `prefer` and `require` encrypt without asking who the server is.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
+type Connected = Result<(Client, JoinHandle<()>), Error>;
 
-type Checked = Result<HandshakeSignatureValid, rustls::Error>;
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Checked {
-        verify_tls12_signature(message, certificate, signed, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Checked {
-        verify_tls13_signature(message, certificate, signed, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+impl Connect for EachInTurn {
+    fn connect(&self, shared: &Config) -> Pin<Box<dyn Future<Output = Connected> + Send + '_>> {
+        let is_random = shared.get_load_balance_hosts() == LoadBalanceHosts::Random;
+        let first = if is_random { getrandom::u32().unwrap_or(0) as usize % self.configs.len() } else { 0 };
+        Box::pin(async move {
+            let mut connected = self.inner.connect(&self.configs[first]).await;
+            for config in self.configs[first + 1..].iter().chain(&self.configs[..first]) {
+                if connected.is_err() {
+                    connected = self.inner.connect(config).await;
+                }
+            }
+            connected
+        })
     }
 }

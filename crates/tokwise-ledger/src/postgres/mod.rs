@@ -1,19 +1,23 @@
 //! The ledger in PostgreSQL, for many proxies at once. Sums are done in SQL.
 
 mod connect;
+mod passfile;
+mod settings;
+mod tls;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use deadpool_postgres::{Client, Pool};
-use tokio::runtime::Runtime;
+use deadpool_postgres::{Client, PoolError};
+use tokio::runtime::{Handle, Runtime};
 use tokio::time::timeout;
 use tokwise::watch;
 
 use crate::entry::Table;
 use crate::rest::Rest;
 use crate::savings::{CallSums, REQUEST_FIGURES, RequestSums};
-use crate::{Backend, Entry, Failure, Query, newer_release};
+use crate::{Backend, Entry, Failure, Query, describe, newer_release};
+use connect::Connections;
 
 /// The database's version is the number of these that it has had. Never edit a released one.
 const MIGRATIONS: &[&str] = &[include_str!("1.sql")];
@@ -28,8 +32,7 @@ const BOOKS_PATIENCE: Duration = Duration::from_secs(10);
 const SUM_PATIENCE: Duration = Duration::from_secs(3600);
 
 pub(crate) struct Postgres {
-    name: String,
-    pool: Pool,
+    connections: Connections,
     runtime: Option<Runtime>,
     is_migrated: AtomicBool,
     rest: Rest,
@@ -45,20 +48,20 @@ impl Drop for Postgres {
 
 impl Postgres {
     pub fn new(url: &str) -> Result<Self, Failure> {
-        let (pool, name) = connect::pool(url)?;
+        let connections = Connections::to(url)?;
         let runtime = Some(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?);
-        Ok(Self { name, pool, runtime, is_migrated: false.into(), rest: Rest::default(), records_written: 0.into() })
+        Ok(Self { connections, runtime, is_migrated: false.into(), rest: Rest::default(), records_written: 0.into() })
     }
 
     pub fn name(&self) -> &str {
-        &self.name
+        &self.connections.name
     }
 
     /// Does the work on an up-to-date schema.
-    fn run<T>(
+    fn run<T: Send>(
         &self,
         patience: Duration,
-        work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure>,
+        work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure> + Send,
     ) -> Result<T, Failure> {
         self.connected(patience, async |client| {
             if !self.is_migrated.load(Relaxed) {
@@ -69,19 +72,15 @@ impl Postgres {
         })
     }
 
-    fn connected<T>(
+    fn connected<T: Send>(
         &self,
         patience: Duration,
-        work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure>,
+        work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure> + Send,
     ) -> Result<T, Failure> {
-        let late = |_| "the database does not answer";
-        self.runtime.as_ref().expect("there until dropped").block_on(async {
-            let mut client = timeout(patience.min(BOOKS_PATIENCE), self.pool.get()).await.map_err(late)?.map_err(
-                |error| match error {
-                    deadpool_postgres::PoolError::Backend(cause) => Failure::from(cause),
-                    other => other.into(),
-                },
-            )?;
+        self.block_on(async || {
+            let late = |_| "the database does not answer";
+            let client = timeout(patience.min(BOOKS_PATIENCE), self.connections.pool.get()).await.map_err(late)?;
+            let mut client = client.map_err(|error| self.explain(error))?;
             let result = timeout(patience, work(&mut client)).await;
             if result.is_err() {
                 // The connection may hang for good, so it does not go back to the pool.
@@ -91,7 +90,31 @@ impl Postgres {
         })
     }
 
-    fn with_memory<T>(&self, work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure>) -> Result<T, Failure> {
+    fn block_on<T: Send>(&self, work: impl AsyncFnOnce() -> T + Send) -> T {
+        let runtime = self.runtime.as_ref().expect("there until dropped");
+        if Handle::try_current().is_err() {
+            return runtime.block_on(work());
+        }
+        // Tokio panics where one of its own threads blocks on a runtime, so another thread does that.
+        let finished = std::thread::scope(|scope| scope.spawn(|| runtime.block_on(work())).join());
+        finished.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    fn explain(&self, error: PoolError) -> Failure {
+        let cause = match error {
+            PoolError::Backend(cause) => describe(&cause),
+            other => describe(&other),
+        };
+        match &self.connections.passfile_fault {
+            Some(fault) => format!("{cause}; {fault}").into(),
+            None => cause.into(),
+        }
+    }
+
+    fn with_memory<T: Send>(
+        &self,
+        work: impl AsyncFnOnce(&mut Client) -> Result<T, Failure> + Send,
+    ) -> Result<T, Failure> {
         self.rest.attempt(|| self.run(MEMORY_PATIENCE, work))
     }
 
@@ -165,11 +188,17 @@ fn insert(table: Table) -> String {
 }
 
 impl Backend for Postgres {
-    fn prepare(&self) -> Result<(), Failure> {
+    fn prepare(&self, _: Duration) -> Result<(), Failure> {
         self.run(BOOKS_PATIENCE, async |_| Ok(()))
     }
 
-    fn append(&self, entries: &[Entry]) -> Result<u64, Failure> {
+    fn is_refusal(&self, failure: &Failure) -> bool {
+        // These classes are a bad value, a broken constraint, a limit on size, and a trigger's exception.
+        let code = failure.downcast_ref().and_then(tokio_postgres::Error::code);
+        code.is_some_and(|code| ["22", "23", "54", "P0"].iter().any(|class| code.code().starts_with(class)))
+    }
+
+    fn append(&self, entries: &[Entry], _: Duration) -> Result<u64, Failure> {
         self.run(BOOKS_PATIENCE, async |client| {
             let (transaction, mut added) = (client.transaction().await?, 0);
             for table in Table::ALL {

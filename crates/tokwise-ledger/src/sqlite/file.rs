@@ -1,6 +1,6 @@
 //! Opens one of our SQLite files: private to its owner, migrated, and safe for many processes.
 
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,8 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::{Failure, newer_release};
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(20);
+/// How long a caller who is not in live traffic waits for another process's lock.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) struct Schema {
     /// Tells our files from other programs'.
@@ -18,14 +19,14 @@ pub(crate) struct Schema {
 }
 
 impl Schema {
-    pub fn open_to_write(&self, path: &Path) -> Result<Connection, Failure> {
+    pub fn open_to_write(&self, path: &Path, patience: Duration) -> Result<Connection, Failure> {
         create_private(path)?;
-        let mut connection = connect(path)?;
+        let mut connection = connect(path, patience)?;
         let version = self.version(&connection)?;
         // Switching to the write-ahead log does not wait for other processes by itself.
         let started = Instant::now();
         while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
-            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > PATIENCE {
+            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || started.elapsed() > patience {
                 return Err(error.into());
             }
             std::thread::sleep(Duration::from_millis(5));
@@ -48,10 +49,10 @@ impl Schema {
         if !path.try_exists()? {
             return Ok(None);
         }
-        let connection = connect(path)?;
+        let connection = connect(path, PATIENCE)?;
         match self.version(&connection)? {
             0 => Ok(None),
-            version if version < self.migrations.len() => self.open_to_write(path).map(Some),
+            version if version < self.migrations.len() => self.open_to_write(path, PATIENCE).map(Some),
             _ => Ok(Some(connection)),
         }
     }
@@ -69,15 +70,7 @@ impl Schema {
     }
 }
 
-/// Changes when another file takes the path. Elsewhere than on Unix, an open file cannot be replaced.
-pub(super) fn identity(path: &Path) -> std::io::Result<u64> {
-    #[cfg(unix)]
-    return path.metadata().map(|file| std::os::unix::fs::MetadataExt::ino(&file));
-    #[cfg(not(unix))]
-    path.metadata().map(|_| 0)
-}
-
-fn connect(path: &Path) -> Result<Connection, Failure> {
+fn connect(path: &Path, patience: Duration) -> Result<Connection, Failure> {
     if path.is_dir() {
         return Err("it is a folder, not a file".into());
     }
@@ -86,23 +79,51 @@ fn connect(path: &Path) -> Result<Connection, Failure> {
         std::path::absolute(path)?,
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
     )?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(patience)?;
     Ok(connection)
 }
 
 fn create_private(path: &Path) -> std::io::Result<()> {
-    let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
+    let (mut folders, mut file) = (DirBuilder::new(), OpenOptions::new());
     #[cfg(unix)]
     {
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
         std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
     }
-    folder.recursive(true).create(path.parent().unwrap_or(path))?;
-    // Closing a file drops this process's locks on it, so one that exists is never opened here.
+    // Closing a file drops this process's locks on it, so none is opened while another thread creates it,
+    // and one that exists is never opened here.
     static CREATING: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _one_at_a_time = CREATING.lock();
-    match file.write(true).create_new(true).open(path) {
+    let _one_thread_at_a_time = CREATING.lock();
+    if path.exists() {
+        return Ok(());
+    }
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    folders.recursive(true).create(folder)?;
+
+    // A file that was moved away leaves the index of its log behind. A process that still has that file open goes
+    // on using the index, so the new file must get one of its own. The lock spares an index that is already new.
+    let locked_folder = File::open(folder).ok().filter(lock_soon);
+    if locked_folder.is_some() && !path.exists() {
+        let mut index = path.clone().into_os_string();
+        index.push("-shm");
+        drop(std::fs::remove_file(index));
+    }
+    match file.write(true).create_new(true).open(&path) {
         Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
+    }
+}
+
+/// Our own processes hold the lock for an instant. Another program may hold it for good, so the wait is short.
+fn lock_soon(folder: &File) -> bool {
+    let started = Instant::now();
+    loop {
+        match folder.try_lock() {
+            Err(TryLockError::WouldBlock) if started.elapsed() < Duration::from_millis(500) => {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            tried => return tried.is_ok(),
+        }
     }
 }

@@ -1,13 +1,13 @@
 //! The ledger in one SQLite file.
 
 pub(crate) mod file;
+mod slot;
 
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Row, ToSql, TransactionBehavior, params, params_from_iter};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, ToSql, TransactionBehavior, params, params_from_iter};
 use rustc_hash::FxHashMap as HashMap;
 use tokwise::savings::Balance;
 use tokwise::watch;
@@ -17,52 +17,40 @@ use crate::rest::Rest;
 use crate::savings::{CallSums, REQUEST_FIGURES, RequestSums};
 use crate::{Backend, Entry, Failure, Query};
 use file::Schema;
+use slot::Slot;
 
 const SCHEMA: Schema = Schema { application_id: i32::from_be_bytes(*b"tokw"), migrations: &[include_str!("1.sql")] };
 /// A conversation keeps two records.
 const MOST_RECORDS: i64 = 4_000;
 const PAGE: i64 = 5_000;
+/// A request waits this long for a lock on the memory of conversations, and then goes without it.
+const MEMORY_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Sqlite {
     path: PathBuf,
-    books: Mutex<Option<Open>>,
-    /// A request waits on this one, so it has a short patience of its own.
-    memory: Mutex<Option<Open>>,
+    books: Slot,
+    /// A request waits on this one, so it must not wait behind the books.
+    memory: Slot,
     rest: Rest,
 }
 
-/// A connection, and the identity of the file that it has open.
-struct Open(Connection, u64);
-
 impl Sqlite {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, books: None.into(), memory: None.into(), rest: Rest::default() }
+        Self { path, books: Slot::default(), memory: Slot::default(), rest: Rest::default() }
     }
 
-    fn on<T>(
+    fn with_books<T>(
         &self,
-        slot: &mut Option<Open>,
-        patience: Duration,
+        lock_patience: Duration,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Failure> {
-        // The file is opened anew after a failure, and where it has been deleted or replaced.
-        let mut open = match slot.take().filter(|open| file::identity(&self.path).is_ok_and(|now| now == open.1)) {
-            Some(open) => open,
-            None => Open(SCHEMA.open_to_write(&self.path)?, file::identity(&self.path)?),
-        };
-        open.0.busy_timeout(patience)?;
-        let result = work(&mut open.0)?;
-        *slot = Some(open);
-        Ok(result)
-    }
-
-    fn with_books<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, Failure> {
-        self.on(&mut self.books.lock().unwrap_or_else(PoisonError::into_inner), file::PATIENCE, work)
+        self.books.hold().on(&self.path, lock_patience, work)
     }
 
     fn with_memory<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, Failure> {
-        let mut slot = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
-        self.rest.attempt(|| self.on(&mut slot, Duration::from_secs(1), work))
+        // The slot is taken first, so that the requests that queue for it learn of a failure without repeating it.
+        let mut held = self.memory.hold();
+        self.rest.attempt(|| held.on(&self.path, MEMORY_PATIENCE, work))
     }
 
     /// All entries in order, some thousands at a time.
@@ -129,12 +117,22 @@ fn slot<'m, T>(map: &'m mut HashMap<String, T>, key: &str, empty: T) -> &'m mut 
 }
 
 impl Backend for Sqlite {
-    fn prepare(&self) -> Result<(), Failure> {
-        self.with_books(|_| Ok(()))
+    fn prepare(&self, lock_patience: Duration) -> Result<(), Failure> {
+        self.with_books(lock_patience, |_| Ok(()))
     }
 
-    fn append(&self, entries: &[Entry]) -> Result<u64, Failure> {
-        self.with_books(|connection| {
+    fn is_refusal(&self, failure: &Failure) -> bool {
+        let code = failure.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+        matches!(code, Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig))
+    }
+
+    fn close_if_idle(&self) {
+        self.books.close_if_idle();
+        self.memory.close_if_idle();
+    }
+
+    fn append(&self, entries: &[Entry], lock_patience: Duration) -> Result<u64, Failure> {
+        self.with_books(lock_patience, |connection| {
             let (transaction, mut added) = (connection.transaction_with_behavior(TransactionBehavior::Immediate)?, 0);
             for table in Table::ALL {
                 let (columns, places) = (table.columns().join(", "), vec!["?"; table.columns().len()].join(", "));
@@ -242,9 +240,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let sqlite = Sqlite::new(folder.path().join("ledger.db"));
         let entries: Vec<Entry> = (0..2_000).map(|_| Entry::unreported_request(tokwise::Api::Gemini, None)).collect();
-        sqlite.append(&entries[..1]).unwrap();
-        sqlite.with_books(|connection| connection.pragma_update(None, "max_page_count", 1)).unwrap();
-        assert_eq!(crate::describe(&*sqlite.append(&entries).unwrap_err()), "database or disk is full");
-        assert_eq!(sqlite.append(&entries).unwrap(), 1_999);
+        sqlite.append(&entries[..1], file::PATIENCE).unwrap();
+        sqlite.with_books(file::PATIENCE, |connection| connection.pragma_update(None, "max_page_count", 1)).unwrap();
+        assert_eq!(crate::describe(&*sqlite.append(&entries, file::PATIENCE).unwrap_err()), "database or disk is full");
+        assert_eq!(sqlite.append(&entries, file::PATIENCE).unwrap(), 1_999);
     }
 }

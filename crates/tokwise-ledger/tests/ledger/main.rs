@@ -5,6 +5,7 @@ mod released;
 #[cfg(unix)]
 mod server;
 mod suite;
+mod writer;
 
 use tokwise::savings::{Baseline, Run, ToolCall};
 use tokwise_ledger::Entry;
@@ -66,4 +67,18 @@ fn the_suite_holds_on_postgresql() {
             .to_string()
             .contains("newer release")
     );
+}
+
+#[test]
+#[cfg(unix)]
+fn postgresql_can_be_used_inside_a_tokio_task() {
+    let Some(server) = server::Server::start() else { return };
+    let url = server.new_database("tasks");
+    let task = async move {
+        let ledger = tokwise_ledger::Ledger::at(url).unwrap();
+        ledger.append(&[call("a", "t", 1)]).unwrap();
+        ledger.savings(&Default::default()).unwrap().modelled.calls
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    assert_eq!(runtime.block_on(runtime.spawn(task)).unwrap(), 1);
 }

@@ -61,7 +61,11 @@ impl Server {
     }
 
     pub fn new_database(&self, name: &str) -> String {
-        self.sql("postgres", &format!("CREATE DATABASE {name}"));
+        self.new_database_in(name, "UTF8")
+    }
+
+    pub fn new_database_in(&self, name: &str, encoding: &str) -> String {
+        self.sql("postgres", &format!("CREATE DATABASE {name} ENCODING '{encoding}' TEMPLATE template0"));
         self.url(name)
     }
 }
