@@ -9,6 +9,8 @@ pub struct UsageReader {
     pending: Vec<u8>,
     /// `None` until the first bytes show it.
     is_stream: Option<bool>,
+    /// How many of the first bytes are known to be white space, which a server may send for minutes to stay alive.
+    padding: usize,
     /// The `data:` lines of the current event.
     data: Vec<u8>,
     lines: usize,
@@ -31,7 +33,9 @@ impl UsageReader {
         let mut searched = self.pending.len();
         self.pending.extend_from_slice(bytes);
         if self.is_stream.is_none() {
-            let start = self.pending.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.pending).trim_ascii_start();
+            let mark = if self.pending.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+            let start = self.pending[self.padding.max(mark)..].trim_ascii_start();
+            self.padding = self.pending.len() - start.len();
             let fields = ["data:", "event:", "id:", "retry:", ":"];
             self.is_stream = (start.len() >= 6).then(|| fields.iter().any(|name| start.starts_with(name.as_bytes())));
             searched = 0;

@@ -96,3 +96,17 @@ fn no_usage_is_unknown_and_a_request_is_an_error() {
         "line 1, column 8: not JSON: expected a key in double quotes"
     );
 }
+
+#[test]
+fn white_space_before_an_answer_changes_nothing_wherever_it_is_cut() {
+    let whole = r#"{"type": "message", "usage": {"input_tokens": 7, "output_tokens": 2}}"#;
+    let stream = format!("data: {{\"type\": \"message_start\", \"message\": {whole}}}\n\n");
+    for answer in [whole, &stream] {
+        let padded = format!("\u{feff}{}{answer}", " \r\n".repeat(20));
+        for size in 1..8 {
+            let mut reader = tokwise::UsageReader::new();
+            padded.as_bytes().chunks(size).for_each(|chunk| reader.feed(chunk));
+            assert_eq!(reader.finish().unwrap().unwrap().input_tokens, 7);
+        }
+    }
+}
