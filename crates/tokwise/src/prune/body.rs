@@ -117,8 +117,8 @@ impl Tokwise {
             .filter(|&lifetime| lifetime != Lifetime::None && edits.retime_marks(request, lifetime));
         let needs_beta_header =
             options.provider_clearing && edits.ask_provider_to_clear(request, &clearing_parameters(request, options));
-        let options =
-            &Options { policy: if needs_beta_header { Policy::Off } else { options.policy }, ..options.clone() };
+        let policy = if needs_beta_header { Policy::Off } else { options.policy };
+        let options = &Options { policy, is_retry: request.is_retry, ..options.clone() };
 
         let needs_marks =
             request.api == Api::Anthropic || matches!(counter.catalogue.framing(&counter.model), Framing::Anthropic(_));

@@ -85,6 +85,8 @@ pub struct Options {
     pub provider_clearing: bool,
     /// Clears again what the state holds, and nothing new.
     pub(crate) is_frozen: bool,
+    /// Clears exactly what the last request had cleared, whatever the model.
+    pub(crate) is_retry: bool,
 }
 
 impl Options {
@@ -104,6 +106,7 @@ impl Options {
             mark_lifetime: None,
             provider_clearing: false,
             is_frozen: false,
+            is_retry: false,
         }
     }
 

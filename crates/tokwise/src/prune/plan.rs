@@ -134,9 +134,7 @@ impl<'a> Plan<'a> {
         }
         let mut memory = state.as_ref().map(|state| state.0.clone()).unwrap_or_default();
         plan.hashes.extend_keys(&plan.sizes.items);
-        if plan.may_edit(options).is_ok() {
-            plan.recall(&memory.cleared);
-        }
+        plan.recall(&mut memory, options);
         plan.decide(&mut memory, framing, options);
         plan.sizes.counter.check()?;
         match state {
@@ -169,6 +167,8 @@ impl<'a> Plan<'a> {
     fn may_edit(&self, options: &Options) -> Result<(), Reason> {
         match options.policy {
             Policy::Off => Err(Reason::Off),
+            // Whatever the first attempt's model allowed must hold for the model that takes over.
+            _ if options.is_retry => Ok(()),
             _ if self.sizes.counter.model.prefix_bound && !options.unbound => Err(Reason::PrefixBound),
             _ => Ok(()),
         }
@@ -176,7 +176,9 @@ impl<'a> Plan<'a> {
 
     fn candidates(&self, options: &Options) -> Result<Vec<usize>, Reason> {
         self.may_edit(options)?;
-        if options.is_frozen {
+        if options.is_retry {
+            Err(Reason::Retry)
+        } else if options.is_frozen {
             Err(Reason::StateOutOfReach)
         } else {
             threshold::candidates(&self.sizes, &self.layout, &self.is_cleared, options)
@@ -249,15 +251,25 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn recall(&mut self, remembered: &[u64]) {
-        let remembered: HashSet<u64> = remembered.iter().copied().collect();
-        let is_due = |&index: &usize| {
-            index < self.layout.read_until
-                && self.sizes.items[index].kind == Kind::Result
-                && remembered.contains(&self.hashes.keys[index])
-        };
-        self.cleared = self.layout.results.iter().copied().filter(is_due).collect();
-        self.cleared.iter().for_each(|&index| self.is_cleared[index] = true);
+    /// Clears again what was cleared before, where that is allowed, and notes where it is not.
+    fn recall(&mut self, memory: &mut Memory, options: &Options) {
+        let remembered: HashSet<u64> = memory.cleared.iter().copied().collect();
+        let sent_whole: HashSet<u64> = std::mem::take(&mut memory.sent_whole).into_iter().collect();
+        let may_edit = self.may_edit(options).is_ok();
+        for &index in &self.layout.results {
+            let key = self.hashes.keys[index];
+            if !remembered.contains(&key) {
+                continue;
+            }
+            let is_clearable = index < self.layout.read_until && self.sizes.items[index].kind == Kind::Result;
+            let must_match_whole = options.is_retry && sent_whole.contains(&key);
+            if may_edit && is_clearable && !must_match_whole {
+                self.cleared.push(index);
+                self.is_cleared[index] = true;
+            } else {
+                memory.sent_whole.push(key);
+            }
+        }
     }
 
     fn forget_abandoned(&self, remembered: &mut Vec<u64>) {

@@ -40,6 +40,8 @@ pub enum Reason {
     CacheIsWarm,
     /// The shared state is out of reach.
     StateOutOfReach,
+    /// The request redeems a token of an earlier attempt, whose history it must match.
+    Retry,
 }
 
 impl fmt::Display for Reason {
@@ -64,6 +66,7 @@ impl fmt::Display for Reason {
             }
             Self::CacheIsWarm => "rewriting the warm prompt cache would not pay within the promise; --risk widens that",
             Self::StateOutOfReach => "the shared state is out of reach, so nothing new is cleared",
+            Self::Retry => "the request goes on from an earlier attempt and must match it, so nothing new is cleared",
         })
     }
 }

@@ -16,6 +16,9 @@ pub struct State(pub(crate) Memory);
 pub(crate) struct Memory {
     /// For each cleared result, a hash of it and of its place in the history. Oldest first.
     pub cleared: Vec<u64>,
+    /// Those of them that the last request sent whole all the same, as it must to a prefix-bound model.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sent_whole: Vec<u64>,
     /// The provider's cache as it is, and as it would be with the conversation untouched.
     pub cache: Entries,
     pub plain_cache: Entries,

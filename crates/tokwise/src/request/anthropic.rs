@@ -44,6 +44,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         request.messages.push(Message::new(role, parts));
     }
     request.note_mark(root, Place::End);
+    request.is_retry = root.get("fallback_credit_token").exists() || root.get("resumption").get("token").exists();
 
     let (choice, output, thread) = (root.get("tool_choice"), root.get("output_config"), root.get("thread"));
     request.settings = Settings {

@@ -95,6 +95,8 @@ pub struct Request<'a> {
     pub(crate) api: Api,
     conversation: Conversation<'a>,
     pub(crate) marks: Vec<Mark>,
+    /// It carries a token from an earlier attempt, and the provider refuses it unless its history is that attempt's.
+    pub(crate) is_retry: bool,
 }
 
 /// A request to cache the prompt up to some place.
@@ -144,7 +146,7 @@ impl<'a> Request<'a> {
         let api = api.map_or_else(|| detect::api_of(root), Ok)?;
         let model = root.get("model").expect(&[Kind::String, Kind::Null])?.str();
         let conversation = Conversation { api: Some(api), model, ..Conversation::default() };
-        let mut request = Self { body, api, conversation, marks: Vec::new() };
+        let mut request = Self { body, api, conversation, marks: Vec::new(), is_retry: false };
         match api {
             Api::Anthropic => anthropic::read(root, &mut request)?,
             Api::OpenAiChat => chat::read(root, &mut request)?,

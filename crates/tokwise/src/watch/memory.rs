@@ -178,7 +178,7 @@ pub(super) struct BySize;
 
 impl quick_cache::Weighter<(u8, u64), Record> for BySize {
     fn weight(&self, _: &(u8, u64), record: &Record) -> u64 {
-        (1024 + 8 * (record.0.messages.len() + record.0.state.cleared.len())) as u64
+        (1024 + 8 * (record.0.messages.len() + record.0.state.cleared.len() + record.0.state.sent_whole.len())) as u64
     }
 }
 

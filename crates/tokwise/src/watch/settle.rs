@@ -72,7 +72,8 @@ impl Pending {
     }
 
     pub(super) fn into_failed_record(self) -> Record {
-        let state = Memory { cleared: self.record.0.state.cleared.clone(), ..self.state_before };
+        let Memory { cleared, sent_whole, .. } = self.record.0.state.clone();
+        let state = Memory { cleared, sent_whole, ..self.state_before };
         let (expiry, cached_tokens) =
             self.previous.map_or((0, 0), |previous| (previous.0.expiry, previous.0.cached_tokens));
         Record(Arc::new(Sent { state, expiry, cached_tokens, failed: true, ..Arc::unwrap_or_clone(self.record.0) }))

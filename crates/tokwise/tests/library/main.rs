@@ -8,6 +8,7 @@ mod gauge;
 mod prune;
 mod reading;
 mod released;
+mod retries;
 mod savings;
 mod stored;
 mod totals;
