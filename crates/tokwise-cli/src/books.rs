@@ -9,6 +9,8 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use tokwise_ledger::{Labels, Ledger, Writer};
 
+pub const SPOOL_VARIABLE: &str = "TOKWISE_SPOOL";
+
 #[derive(clap::Args)]
 pub struct LedgerName {
     /// A SQLite file or a postgres:// URL [default: tokwise/ledger.db in your data folder]
@@ -29,8 +31,8 @@ pub struct Booking {
     /// Attribute every entry to a team, user or project; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = label, help_heading = "Ledger")]
     label: Vec<String>,
-    /// Where entries wait while PostgreSQL is away [default: tokwise in your data folder]
-    #[arg(long, value_name = "DIR", env = "TOKWISE_SPOOL", help_heading = "Ledger")]
+    /// Where entries wait while the ledger is away or locked [default: tokwise in your data folder]
+    #[arg(long, value_name = "DIR", env = SPOOL_VARIABLE, help_heading = "Ledger")]
     spool: Option<PathBuf>,
 }
 

@@ -14,7 +14,7 @@ use crate::entry::{Table, check_key};
 pub(crate) const QUARTER_HOUR: i64 = 15 * 60 * 1000;
 
 /// The figures of a request that are summed.
-pub(crate) const REQUEST_FIGURES: [&str; 9] = [
+pub(crate) const REQUEST_FIGURES: [&str; 10] = [
     "input_tokens",
     "cache_read_tokens",
     "cache_write_tokens",
@@ -24,6 +24,8 @@ pub(crate) const REQUEST_FIGURES: [&str; 9] = [
     "saved",
     "miss_tokens",
     "miss_cost",
+    // This is 1 for a request that we changed and that reported no usage.
+    "CASE WHEN input_tokens IS NULL AND (cleared_results > 0 OR saved IS NOT NULL) THEN 1 END",
 ];
 /// Each figure's sum; for each, how many requests state it; and the number of requests.
 pub(crate) type RequestSums = [i128; 2 * REQUEST_FIGURES.len() + 1];
@@ -163,6 +165,9 @@ pub struct Measured {
     pub requests: i128,
     /// Those with no reported usage, of which only an expected loss is in the sums.
     pub unreported_requests: i128,
+    /// The unreported ones that we had changed. Where there are any, `net_usd` is the worst case and not a
+    /// measurement: it holds what they are expected to have lost, and nothing of what they saved.
+    pub worst_case_requests: i128,
     /// Those whose answer was cut short. Only their input is in the sums.
     pub cut_short_requests: i128,
     /// Those that are not in `cost_usd`, the unreported ones included.
@@ -216,9 +221,20 @@ impl Savings {
 }
 
 fn measured(sums: RequestSums) -> Measured {
-    let [input, read, written, output, cost, net_tokens, saved, _, miss_cost, stated @ ..] = sums;
-    let [with_input, with_read, with_written, with_output, with_cost, _, with_saving, misses, priced_misses, requests] =
-        stated;
+    let [input, read, written, output, cost, net_tokens, saved, _, miss_cost, worst_case_requests, stated @ ..] = sums;
+    let [
+        with_input,
+        with_read,
+        with_written,
+        with_output,
+        with_cost,
+        _,
+        with_saving,
+        misses,
+        priced_misses,
+        _,
+        requests,
+    ] = stated;
     let [unreported, without_output, unpriced, unsaved] =
         [with_input, with_output, with_cost, with_saving].map(|with| requests - with);
     let dollars = |billionths: i128, is_known: bool| {
@@ -228,6 +244,7 @@ fn measured(sums: RequestSums) -> Measured {
     Measured {
         requests,
         unreported_requests: unreported,
+        worst_case_requests,
         unpriced_requests: unpriced,
         cut_short_requests: without_output - unreported,
         input_tokens: known(input, with_input),
@@ -236,7 +253,7 @@ fn measured(sums: RequestSums) -> Measured {
         output_tokens: known(output, with_output),
         cost_usd: dollars(cost, unpriced < requests),
         net_tokens,
-        // Untouched requests save a known nothing, which must not pass for the worth of unpriced clearings.
+        // If every edited request is unpriced, the saving is unknown, not $0.
         net_usd: dollars(saved, unsaved < requests && (saved != 0 || net_tokens == 0)),
         cache_misses: known(misses, with_input),
         cache_miss_usd: dollars(miss_cost, priced_misses > 0 || (misses == 0 && with_input > 0)),

@@ -157,14 +157,17 @@ impl Page {
                     dollars(sums.cost_usd),
                     crate::output::number(sums.cache_misses),
                     crate::output::number(sums.input_tokens.map(|_| sums.net_tokens)),
-                    dollars(sums.net_usd),
+                    super::savings::net_saving(sums),
                 ];
                 (name, figures, tone(sums.net_usd.unwrap_or_default()))
             };
+            let is_worst_case = days.measured.worst_case_requests > 0;
+            let worst_case =
+                if is_worst_case { super::savings::worst_case_note(&days.measured) } else { String::new() };
             self.tables.push(Table {
-                title: "Savings measured by the proxy",
+                title: if is_worst_case { "Savings through the proxy, at worst" } else { "Savings measured by the proxy" },
                 note: format!(
-                    "At list prices, against the same conversations untouched, after our own cache rewrites. A negative saving is a loss. Requests of unknown cost: {}.",
+                    "At list prices, against the same conversations untouched, after our own cache rewrites. A negative saving is a loss. Requests of unknown cost: {}. {worst_case}",
                     grouped(days.measured.unpriced_requests)
                 ),
                 headings: vec!["Model", "Requests", "Cost", "Cache misses", "Net tokens", "Net saving"],

@@ -1,16 +1,18 @@
 use std::path::Path;
 
 use anyhow::Result;
+use rust_decimal::Decimal;
 use serde_json::{Value, json};
 use tokwise::grouped;
-use tokwise_ledger::{By, Measured, Modelled, Query, Row};
+use tokwise_ledger::{By, Measured, Modelled, Query, Row, Writer};
 
-use crate::books::{LedgerName, Period};
+use crate::books::{LedgerName, Period, SPOOL_VARIABLE};
 use crate::output::{self, BOLD, DIM, GREEN, RED, UNKNOWN, counted, dollars, styled, table};
 use crate::{DONE, Status, spreadsheet};
 
 const CSV_COLUMNS: &str = "basis key requests unreported_requests cut_short_requests unpriced_requests input_tokens cache_read_tokens cache_write_tokens \
-    output_tokens cost_usd cache_misses cache_miss_usd calls before_tokens after_tokens net_tokens net_usd credited_tokens debt_tokens";
+    output_tokens cost_usd cache_misses cache_miss_usd calls before_tokens after_tokens net_tokens net_usd credited_tokens debt_tokens \
+    worst_case_requests";
 
 /// Show what was really saved, losses included
 #[derive(clap::Args)]
@@ -39,6 +41,12 @@ impl Savings {
         let savings = ledger.savings(&query)?;
         if self.ledger.ledger.is_some() && !ledger.name().contains("://") && !Path::new(ledger.name()).exists() {
             output::warn(format!("{}: there is no such file", ledger.name()));
+        }
+        if let left @ 1.. = Writer::left_in_spools(&ledger, std::env::var_os(SPOOL_VARIABLE).map(Into::into)) {
+            output::warn(format!(
+                "these sums leave out what waits in the spool ({}); the next `run`, `proxy` or `mcp` books it",
+                if left == 1 { "1 entry".into() } else { format!("{} entries", grouped(left)) }
+            ));
         }
         if self.json {
             output::print_json(&savings)?;
@@ -99,6 +107,17 @@ fn verdict(is_loss: bool, amount: String) -> String {
     }
 }
 
+/// The net saving in dollars, marked where it is only the worst case.
+pub fn net_saving(sums: &Measured) -> String {
+    let is_worst_case = sums.worst_case_requests > 0 && sums.net_usd.is_some();
+    format!("{}{}", if is_worst_case { "at worst " } else { "" }, dollars(sums.net_usd))
+}
+
+pub fn worst_case_note(total: &Measured) -> String {
+    let requests = counted(total.worst_case_requests, "edited request");
+    format!("For {requests} without usage the worst case is booked: any expected loss counts, and no gain does.")
+}
+
 fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
     let row = |(key, sums): (String, &Measured)| {
         let cached = sums.cache_read_tokens.zip(sums.input_tokens);
@@ -115,10 +134,15 @@ fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
             dollars(sums.cost_usd),
             misses,
             sums.input_tokens.map_or(UNKNOWN.into(), |_| signed(sums.net_tokens)),
-            dollars(sums.net_usd),
+            net_saving(sums),
         ]
     };
+    let heading = if total.worst_case_requests > 0 { "Through the proxy" } else { "Measured by the proxy" };
     let result = match total.net_usd {
+        Some(net) if total.worst_case_requests > 0 => {
+            let kind = if net < Decimal::ZERO { "loss" } else { "saving" };
+            format!("the saving is unknown; the worst case is a net {kind} of {}", dollars(Some(net.abs())))
+        }
         Some(net) if net.is_zero() && total.net_tokens == 0 => match total.unreported_requests {
             0 => "nothing was changed, so nothing was saved".into(),
             unknown => format!("the saving is unknown for {}, and nothing for the rest", counted(unknown, "request")),
@@ -127,7 +151,7 @@ fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
         None => "the saving in dollars is unknown".into(),
     };
     let mut lines = vec![
-        format!("{}: {result}", styled(BOLD, "Measured by the proxy")),
+        format!("{}: {result}", styled(BOLD, heading)),
         table(
             &["", ">Requests", ">Input", ">Cached", ">Output", ">Cost", ">Cache misses", ">Net tokens", ">Net saving"],
             keyed(total, rows).map(row),
@@ -139,6 +163,13 @@ fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
         lines.push(styled(
             output::YELLOW,
             format!("The dollars leave out {unpriced} of unknown cost; {unreported} of them reported no usage at all."),
+        ));
+    }
+    if total.worst_case_requests > 0 {
+        lines.push(styled(output::YELLOW, worst_case_note(total)));
+        lines.push(styled(
+            DIM,
+            "OpenAI's chat streams report usage only where the client sets stream_options.include_usage.",
         ));
     }
     if total.cut_short_requests > 0 {
