@@ -97,15 +97,19 @@ fn render(inspection: &Inspection, tokenizer: &dyn Tokenizer) -> String {
         0 => "none".into(),
         tokens => format!("~{} more", grouped(tokens)),
     };
+    let instructions = match inspection.instruction_tokens {
+        0 => String::new(),
+        tokens => format!(" and the server's instructions (~{})", grouped(tokens)),
+    };
     format!(
-        "{}\n\n{} take ~{} tokens of every request; {deferred} are deferred.\n{}",
+        "{}\n\n{}{instructions} take ~{} tokens of every request; {deferred} are deferred.\n{}",
         output::table(&["Tool", ">Tokens", "Loaded"], rows),
         output::counted(tools.len(), "tool"),
         grouped(inspection.resident_tokens),
         output::styled(
             output::DIM,
             format!(
-                "Each definition as compact JSON, by {}; a client may show the model less of it.",
+                "Each definition as compact JSON without its icons, by {}; a client may show the model less of it.",
                 output::plain(tokenizer.name())
             )
         ),

@@ -50,13 +50,77 @@ fn calls_are_booked_on_their_baseline_and_names_stay_text() {
     assert_eq!(home.json("savings --until 2020-01-01")["modelled"]["calls"], 0);
 }
 
+/// What a run is charged in which the server gives these results to these requests.
+#[cfg(unix)]
+fn charged(exchanges: &[(&str, serde_json::Value)]) -> i64 {
+    let lines = exchanges.iter().enumerate().map(|(id, (method, result))| {
+        format!(
+            "{}\n{}\n",
+            json!({"id": id, "method": method, "params": {"name": "tool"}}),
+            json!({"id": id, "result": result})
+        )
+    });
+    let home = Home::new();
+    with_input(&home, "mcp --tokenizer chars -- cat", lines.collect::<String>());
+    home.json("savings")["modelled"]["after_tokens"].as_i64().unwrap()
+}
+
+/// A call pays one token for the tool's name, and eight for its framing.
+#[cfg(unix)]
+const CALL: i64 = 1 + 8;
+
 #[test]
 #[cfg(unix)]
-fn a_result_without_text_pays_for_its_structured_content() {
-    let (home, call) = (Home::new(), json!({"id": 1, "method": "tools/call", "params": {"name": "tool"}}));
-    let result = json!({"id": 1, "result": {"content": [], "structuredContent": "x".repeat(3_998)}});
-    with_input(&home, "mcp --tokenizer chars -- cat", format!("{call}\n{result}\n"));
-    assert_eq!(home.json("savings")["modelled"]["after_tokens"], 1_000 + 1 + 8);
+fn a_result_pays_for_the_larger_of_its_text_and_its_structured_content() {
+    for (text_tokens, want) in [(0, 1_000), (10, 1_000), (1_500, 1_500)] {
+        let content = [json!({"type": "text", "text": "word".repeat(text_tokens)})];
+        let result = json!({"content": content, "structuredContent": "x".repeat(3_998)});
+        assert_eq!(charged(&[("tools/call", result)]), want + CALL);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_run_pays_once_for_the_servers_instructions() {
+    for greeting in ["initialize", "server/discover"] {
+        let call = ("tools/call", json!({"content": []}));
+        assert_eq!(
+            charged(&[(greeting, json!({"instructions": "word".repeat(300)})), call.clone(), call]),
+            300 + 2 * CALL
+        );
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_tools_icons_are_free_but_a_parameter_of_that_name_is_not() {
+    let plain = json!({"name": "tool", "inputSchema": {"properties": {"icons": {"type": "array"}}}});
+    let mut with_icons = plain.clone();
+    with_icons["icons"] = json!([{"src": "x".repeat(4_000)}]);
+    let run = [("tools/list", json!({"tools": [with_icons]})), ("tools/call", json!({"content": []}))];
+    assert_eq!(charged(&run), json!([plain]).to_string().len() as i64 / 4 + CALL);
+}
+
+#[test]
+fn savings_calls_a_worst_case_by_its_name() {
+    use tokwise::{Api, Request, Tokwise, prune::Options, watch::Watcher};
+
+    // An hour's cache costs more to write, and without usage nothing shows what it gave back.
+    let mut options = Options::off();
+    options.mark_lifetime = Some(tokwise::cache::Lifetime::Long);
+    let messages = [json!({"role": "user", "content": "word ".repeat(40_000)})];
+    let body = json!({"model": "claude-opus-4-6", "cache_control": {}, "messages": messages}).to_string();
+    let request = Request::parse(body.as_bytes()).unwrap();
+    let sent = Watcher::new(Tokwise::new(), options).send(&request, jiff::Timestamp::now()).unwrap();
+    let home = Home::new();
+    let entry = tokwise_ledger::Entry::unreported_request(Api::Anthropic, Some(&sent.pending));
+    tokwise_ledger::Ledger::at(home.path("ledger.db")).unwrap().append(&[entry]).unwrap();
+
+    let shown = home.stdout("savings --ledger ledger.db");
+    assert_holds(&shown, &["the worst case is a net loss of $0.15", "at worst -$0.15"]);
+    assert!(!shown.contains("Measured"), "{shown}");
+    home.stdout("report --ledger ledger.db");
+    assert_holds(&home.read("tokwise-report.html"), &["at worst -$0.15"]);
 }
 
 #[test]

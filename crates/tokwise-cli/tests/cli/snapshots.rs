@@ -31,7 +31,7 @@ const JSON_CALLS: &[(&str, &str)] = &[
 const SERVER: &str = r#"
 while read -r request; do
   id=$(echo "$request" | sed -n 's/.*"id":\([0-9]*\).*/\1/p')
-  [ -z "$id" ] || echo '{"id": '"$id"', "result": {"tools": [{"name": "read", "inputSchema": {}}]}}'
+  [ -z "$id" ] || echo '{"id": '"$id"', "result": {"instructions": "Read first.", "tools": [{"name": "read", "inputSchema": {}}]}}'
 done"#;
 
 /// The help of a command and of all commands under it, each with the words that call it.

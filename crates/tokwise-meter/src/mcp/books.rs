@@ -22,6 +22,9 @@ pub(super) struct Books {
     files: Files,
     listing: Listing,
     has_paid_definitions: bool,
+    /// What the server asks the client to put in the system prompt.
+    instructions: String,
+    has_paid_instructions: bool,
     /// The start of each side's next line.
     partial: [Vec<u8>; 2],
     /// The client's open requests, by their id as compact JSON.
@@ -33,6 +36,7 @@ pub(super) struct Books {
 }
 
 enum Asked {
+    Introduction,
     List { is_first_page: bool },
     Call(Call),
     Task(String),
@@ -52,6 +56,8 @@ impl Books {
             files: Files::new(&options.root)?,
             listing: Listing::default(),
             has_paid_definitions: false,
+            instructions: String::new(),
+            has_paid_instructions: false,
             partial: Default::default(),
             open: HashMap::new(),
             tasks: HashMap::new(),
@@ -105,6 +111,7 @@ impl Books {
 
     fn request(&mut self, id: String, method: &str, params: Json) {
         let asked = match method {
+            "initialize" | "server/discover" => Asked::Introduction,
             "tools/list" => Asked::List { is_first_page: !params.get("cursor").exists() },
             "tasks/get" | "tasks/result" => Asked::Task(params.get("taskId").word().into()),
             "tools/call" => {
@@ -129,6 +136,9 @@ impl Books {
             self.source = name.into();
         }
         match self.open.remove(id) {
+            Some(Asked::Introduction) if result.exists() => {
+                self.instructions = result.get("instructions").word().into()
+            }
             Some(Asked::List { is_first_page }) if result.exists() => {
                 if is_first_page {
                     self.listing = Listing::default();
@@ -174,10 +184,12 @@ impl Books {
             .chain([error.get("message")])
             .filter_map(Json::str)
             .collect();
-        // It should repeat a text block. Where there is none, it is all that the model can be shown.
-        let structured = result.get("structuredContent").some().filter(|_| texts.is_empty());
-        texts.extend(structured.map(|json| Style::COMPACT.write(json).into()));
-        let content: u64 = texts.iter().map(|text| tokenizer.count(text)).sum::<Result<_, _>>()?;
+        let in_text: u64 = texts.iter().map(|text| tokenizer.count(text)).sum::<Result<_, _>>()?;
+        // Some clients show the model the text and others the structure, and we cannot tell which. The dearer counts.
+        let structured = result.get("structuredContent").some().map(|json| Style::COMPACT.write(json));
+        let in_structure = structured.as_ref().map_or(Ok(0), |json| tokenizer.count(json))?;
+        let content = in_text.max(in_structure);
+        texts.extend(structured.filter(|_| in_structure > in_text).map(Into::into));
         let request = tokenizer.count(&call.tool)? + tokenizer.count(&call.arguments)?;
 
         let baseline =
@@ -193,8 +205,10 @@ impl Books {
         // A client that cached the list may ask for it only after its first call.
         let is_due = !self.has_paid_definitions && !self.listing.is_empty();
         let definitions = if is_due { self.listing.resident_tokens(self.options.resident, tokenizer)? } else { 0 };
+        let instructions = if self.has_paid_instructions { 0 } else { tokenizer.count(&self.instructions)? };
         self.has_paid_definitions |= is_due;
-        let saving = Run::new(definitions).saving(ToolCall::new(files, content, request), baseline);
+        self.has_paid_instructions |= instructions > 0;
+        let saving = Run::new(definitions + instructions).saving(ToolCall::new(files, content, request), baseline);
         Ok(Entry::call(&self.source, &call.tool, tokenizer.name(), baseline, saving))
     }
 }

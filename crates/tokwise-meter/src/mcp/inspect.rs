@@ -24,9 +24,11 @@ const MOST_PAGES: u64 = 1_000;
 pub struct Inspection {
     /// Its tools, in its order.
     pub tools: Vec<Definition>,
-    /// The resident definitions together, which a run's first call is charged.
+    /// What the server asks the client to put in the system prompt.
+    pub instruction_tokens: u64,
+    /// Those instructions and the resident definitions together, which a run's first call is charged.
     pub resident_tokens: u64,
-    /// The others together.
+    /// The other definitions together.
     pub deferred_tokens: u64,
 }
 
@@ -43,20 +45,29 @@ pub fn inspect(server: &mut Command, resident: Resident, tokenizer: &dyn Tokeniz
         BufReader::new(output).split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line))
     });
 
-    let listing = Client { input, lines: &lines, last_id: 0 }.list();
+    let offer = Client { input, lines: &lines, last_id: 0 }.offer();
     // Its input is closed now, which a server takes as the sign to end.
     let deadline = Instant::now() + Duration::from_secs(1);
     while lines.recv_timeout(deadline.saturating_duration_since(Instant::now())).is_ok() && Instant::now() < deadline {}
     drop(process.child.kill().and_then(|()| process.wait()));
 
-    let listing = listing.map_err(|error| io::Error::other(format!("{}: {error}", server.get_program().display())))?;
+    let Offer { instructions, listing } =
+        offer.map_err(|error| io::Error::other(format!("{}: {error}", server.get_program().display())))?;
     let tools = listing.definitions(resident, tokenizer).map_err(io::Error::other)?;
     let deferred_tokens = tools.iter().filter(|tool| !tool.is_resident).map(|tool| tool.tokens).sum();
+    let instruction_tokens = tokenizer.count(&instructions).map_err(io::Error::other)?;
     Ok(Inspection {
-        resident_tokens: listing.resident_tokens(resident, tokenizer).map_err(io::Error::other)?,
+        instruction_tokens,
+        resident_tokens: instruction_tokens + listing.resident_tokens(resident, tokenizer).map_err(io::Error::other)?,
         deferred_tokens,
         tools,
     })
+}
+
+/// What a server puts before the model.
+struct Offer {
+    instructions: String,
+    listing: Listing,
 }
 
 struct Client<'l> {
@@ -66,18 +77,24 @@ struct Client<'l> {
 }
 
 impl Client<'_> {
-    fn list(mut self) -> io::Result<Listing> {
+    fn offer(mut self) -> io::Result<Offer> {
         let who = json!({"name": "tokwise", "version": env!("CARGO_PKG_VERSION")});
         let mut params = json!({});
-        match self
-            .ask("initialize", &json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": who}))?
-        {
-            Ok(_) => self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?,
+        let greeting = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": who});
+        let mut introduction = self.ask("initialize", &greeting)?;
+        if introduction.is_ok() {
+            self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
+        } else {
             // The newest revision has no handshake.
-            Err(_) => {
-                params["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}})
-            }
+            params["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
+            introduction = self.ask("server/discover", &params)?;
         }
+        let instructions =
+            introduction.map(|result| reread(&result, |result| result.get("instructions").word().into()));
+        Ok(Offer { instructions: instructions.unwrap_or_default(), listing: self.list(params)? })
+    }
+
+    fn list(&mut self, mut params: Value) -> io::Result<Listing> {
         let mut listing = Listing::default();
         for _ in 0..MOST_PAGES {
             let page = self
