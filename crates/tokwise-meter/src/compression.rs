@@ -6,7 +6,7 @@ pub(crate) fn decoder<'a>(encoding: &str, bytes: &'a [u8]) -> io::Result<Box<dyn
         "gzip" | "x-gzip" => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
         "deflate" => Box::new(flate2::read::ZlibDecoder::new(bytes)),
         "br" => Box::new(brotli_decompressor::Decompressor::new(bytes, 1 << 14)),
-        "zstd" => Box::new(ruzstd::decoding::StreamingDecoder::new(bytes).map_err(io::Error::other)?),
+        "zstd" => Box::new(zstd::Decoder::with_buffer(bytes)?),
         _ => return Err(io::Error::other("its content encoding is not known")),
     })
 }

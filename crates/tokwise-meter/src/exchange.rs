@@ -6,17 +6,16 @@ use std::io::Read;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
+use rust_decimal::Decimal;
 use tokwise::prune::Reason;
 use tokwise::watch::{Outcome, Pending, Watcher};
-use tokwise::{Api, Request, Usage, UsageReader};
+use tokwise::{Api, Request};
 use tokwise_ledger::{Entry, Labels, Writer};
 
-use crate::compression;
+use crate::{Answer, LABEL_HEADER, compression, paths};
 
 /// The largest body, once unpacked, that is read. A larger one passes unmeasured.
 pub(crate) const LARGEST_BODY: usize = 64 << 20;
-/// After OpenAI's path for answers, this asks for a summary. It is billed, but never pruned.
-const COMPACTION: &str = "/compact";
 /// Past this many different notices, no more are told.
 const MOST_NOTICES: usize = 256;
 
@@ -26,8 +25,10 @@ const MOST_NOTICES: usize = 256;
 pub enum Event<'a> {
     /// A request was answered and booked.
     Answered(Api, &'a Outcome),
-    /// A request to this model, with this many results cleared, reported no usage and was booked as unknown.
-    Unreported(Api, &'a str, u64),
+    /// A request reported no usage, and was booked as unknown.
+    Unreported(&'a Unreported),
+    /// A call of a model passed that cannot be metered. A notice says which kind.
+    Unmetered,
     /// The provider refused a request with this status.
     Refused(Api, u16),
     /// The provider could not be reached, for this reason.
@@ -46,6 +47,18 @@ pub struct Meter {
     told: Mutex<HashSet<String>>,
 }
 
+/// A POST as the client sent it.
+pub struct Incoming<'r> {
+    /// The path of its URL.
+    pub path: &'r str,
+    /// Its `Content-Encoding`, or empty.
+    pub encoding: &'r str,
+    /// See [`is_signed`](crate::is_signed). Such a body is measured, and never edited.
+    pub is_signed: bool,
+    /// Its bytes.
+    pub body: &'r [u8],
+}
+
 /// A request that is ready to be sent.
 #[non_exhaustive]
 pub struct Prepared {
@@ -54,6 +67,7 @@ pub struct Prepared {
     /// Whether [`tokwise::prune::PROVIDER_CLEARING_BETA`] must be in the `anthropic-beta` header.
     pub needs_beta_header: bool,
     api: Api,
+    was_edited: bool,
     pending: Option<Pending>,
     /// For a response that does not name it.
     model: Option<String>,
@@ -61,44 +75,34 @@ pub struct Prepared {
 
 impl Prepared {
     pub(crate) fn unmeasured(api: Api) -> Self {
-        Self { body: None, needs_beta_header: false, api, pending: None, model: None }
+        Self { body: None, needs_beta_header: false, api, was_edited: false, pending: None, model: None }
     }
 }
 
-/// A response, read as its bytes pass.
-pub struct Answer {
-    status: u16,
-    encoding: String,
-    /// Compressed bytes are kept, and unpacked only once the client has them all.
-    compressed: Vec<u8>,
-    reader: UsageReader,
+/// How a request that may have been billed has ended.
+pub enum Settled {
+    /// The provider reported its usage.
+    Answered(Box<Outcome>),
+    /// It did not.
+    Unreported(Unreported),
 }
 
-impl Answer {
-    /// `encoding` is its `Content-Encoding`, or empty.
-    pub fn new(status: u16, encoding: &str) -> Self {
-        Self { status, encoding: encoding.into(), compressed: Vec::new(), reader: UsageReader::new() }
-    }
-
-    /// Takes its next bytes, as they travel.
-    pub fn feed(&mut self, bytes: &[u8]) {
-        match compression::is_plain(&self.encoding) {
-            _ if self.status >= 300 || self.compressed.len() + self.reader.held_bytes() > LARGEST_BODY => {}
-            true => self.reader.feed(bytes),
-            false => self.compressed.extend_from_slice(bytes),
-        }
-    }
-
-    fn usage(mut self) -> Option<Usage> {
-        if let Ok(decoder) = compression::decoder(&self.encoding, &self.compressed) {
-            let (mut decoder, mut chunk) = (decoder.take(LARGEST_BODY as u64), vec![0; 1 << 14]);
-            // A stream that was cut short still gives what came before the cut.
-            while let Ok(length @ 1..) = decoder.read(&mut chunk) {
-                self.reader.feed(&chunk[..length]);
-            }
-        }
-        self.reader.finish().ok().flatten()
-    }
+/// What is known of a request for which the provider reported no usage.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Unreported {
+    /// Its API.
+    pub api: Api,
+    /// The model that was asked for; empty where the request could not be read.
+    pub model: String,
+    /// Its conversation; empty likewise.
+    pub conversation: String,
+    /// Whether we changed its body, so that it may have saved or lost something.
+    pub was_edited: bool,
+    /// How many results were sent cleared.
+    pub cleared_results: u64,
+    /// What our edit is expected to have lost, as a negative amount. An expected gain is not claimed.
+    pub worst_case_usd: Option<Decimal>,
 }
 
 impl Meter {
@@ -132,22 +136,35 @@ impl Meter {
         }
     }
 
-    /// The API that bills a request to this URL path.
-    pub fn api_at(path: &str) -> Option<Api> {
-        Api::at_path(path.trim_end_matches(COMPACTION)).map(|(api, _)| api)
+    /// `labels`, with those that a request states in [`LABEL_HEADER`] on top.
+    pub fn labels_with(&self, labels: &Labels, stated: &str) -> Labels {
+        let mut all = labels.clone();
+        for label in stated.split(',').filter(|label| !label.trim().is_empty()) {
+            if let Err(cause) = all.add(label) {
+                self.notice(&format!("a label in {LABEL_HEADER} is ignored: {cause}"));
+            }
+        }
+        all
     }
 
-    /// Measures and prunes a request to a URL path. `None` if no answer is generated there.
-    /// A body that cannot be read or counted is left as it is.
-    pub fn prepare(&self, path: &str, encoding: &str, body: &[u8]) -> Option<Prepared> {
-        let api = Self::api_at(path)?;
-        Some(self.try_prepare(api, path, encoding, body).unwrap_or_else(|cause| {
+    /// Notes a POST to a path that has no [`metered_api`](crate::metered_api), in case it calls a model all the same.
+    pub fn let_pass(&self, path: &str) {
+        if let Some(kind) = paths::unmetered_call(path) {
+            self.notice(&format!("calls to {kind} pass unmetered, so their cost is not in the ledger"));
+            self.tell(&Event::Unmetered);
+        }
+    }
+
+    /// Measures and prunes a request to this API. A body that cannot be read or counted is left as it is.
+    pub fn prepare(&self, api: Api, incoming: &Incoming) -> Prepared {
+        self.try_prepare(api, incoming).unwrap_or_else(|cause| {
             self.notice(&format!("a request passes unchanged and unmeasured, since {cause}"));
             Prepared::unmeasured(api)
-        }))
+        })
     }
 
-    fn try_prepare(&self, api: Api, path: &str, encoding: &str, body: &[u8]) -> Result<Prepared, String> {
+    fn try_prepare(&self, api: Api, incoming: &Incoming) -> Result<Prepared, String> {
+        let &Incoming { path, encoding, is_signed, body } = incoming;
         let mut unpacked = Cow::Borrowed(body);
         if !compression::is_plain(encoding) {
             let mut bytes = Vec::new();
@@ -169,11 +186,14 @@ impl Meter {
             Some(_) => {}
             None => return Ok(Prepared { model: request.model().map(Into::into), ..Prepared::unmeasured(api) }),
         }
+        let outgoing = if is_signed && self.watcher.edits() {
+            self.notice("a request that AWS has signed is only measured, since an edit would void the signature; a Bearer key allows edits");
+            self.watcher.send_unedited(&request, Timestamp::now())
+        } else {
+            self.watcher.send(&request, Timestamp::now())
+        };
         // A tokenizer's own message could quote the text.
-        let outgoing = self
-            .watcher
-            .send(&request, Timestamp::now())
-            .map_err(|_| "its tokenizer failed; `tokwise count --model` shows why")?;
+        let outgoing = outgoing.map_err(|_| "its tokenizer failed; `tokwise count --model` shows why")?;
         match outgoing.reason {
             Reason::PrefixBound => self.notice(&format!(
                 "{} binds its reasoning to the history, so no history is edited; --cache-ttl 1h and --provider-clearing serve Claude there",
@@ -184,6 +204,7 @@ impl Meter {
         }
         outgoing.notes.iter().for_each(|note| self.notice(note));
         Ok(Prepared {
+            was_edited: outgoing.body.is_some(),
             body: outgoing.body,
             needs_beta_header: outgoing.needs_beta_header,
             pending: Some(outgoing.pending),
@@ -192,11 +213,11 @@ impl Meter {
     }
 
     /// Books a request once its answer has ended, whole or not. `None` is a request that never reached the provider.
-    pub fn settle(&self, prepared: Prepared, answer: Option<Answer>, labels: &Labels) -> Option<Outcome> {
-        let Prepared { api, pending, model, .. } = prepared;
+    pub fn settle(&self, prepared: Prepared, answer: Option<Answer>, labels: &Labels) -> Option<Settled> {
+        let Prepared { api, pending, model, was_edited, .. } = prepared;
         let book = |entry: Entry| self.books.as_ref().map(|books| books.book(entry.labelled(labels)));
         let answer = match answer {
-            Some(answer) if answer.status < 300 => answer,
+            Some(answer) if !answer.is_refusal() => answer,
             refusal => {
                 pending.into_iter().for_each(|pending| self.watcher.abandon(pending));
                 refusal.iter().for_each(|refusal| self.tell(&Event::Refused(api, refusal.status)));
@@ -212,14 +233,22 @@ impl Meter {
             }
             (None, pending) => {
                 book(Entry::unreported_request(api, pending.as_ref()));
-                let (model, cleared) = pending.as_ref().map_or(("", 0), |sent| (sent.model(), sent.cleared_results()));
-                self.tell(&Event::Unreported(api, model, cleared));
-                return None;
+                let pending = pending.as_ref();
+                let unreported = Unreported {
+                    api,
+                    model: pending.map(|sent| sent.model().into()).or(model).unwrap_or_default(),
+                    conversation: pending.map(Pending::conversation).unwrap_or_default(),
+                    was_edited,
+                    cleared_results: pending.map_or(0, Pending::cleared_results),
+                    worst_case_usd: pending.and_then(Pending::expected_loss),
+                };
+                self.tell(&Event::Unreported(&unreported));
+                return Some(Settled::Unreported(unreported));
             }
         };
         book(Entry::request(api, &outcome));
         self.tell(&Event::Answered(api, &outcome));
-        Some(outcome)
+        Some(Settled::Answered(outcome.into()))
     }
 
     /// Books what is queued. Later requests are not booked.

@@ -5,14 +5,22 @@
 //! This crate serves the `tokwise` command and the Python package, and has no public API. To follow live traffic
 //! from Rust, use [`tokwise::watch`] and book its outcomes with [`tokwise_ledger`].
 
+mod answer;
 #[doc(hidden)]
 pub mod child;
 mod compression;
 mod exchange;
+mod headers;
 #[doc(hidden)]
 pub mod mcp;
+mod paths;
 #[doc(hidden)]
 pub mod proxy;
 
 #[doc(hidden)]
-pub use exchange::{Answer, Event, Meter, Prepared};
+pub use {
+    answer::Answer,
+    exchange::{Event, Incoming, Meter, Prepared, Settled, Unreported},
+    headers::{LABEL_HEADER, is_signed},
+    paths::metered_api,
+};

@@ -24,6 +24,9 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_export]
+    const LABEL_HEADER: &str = tokwise_meter::LABEL_HEADER;
+
     #[pyfunction]
     fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
         py.detach(|| tokwise_cli::run(arguments))

@@ -1,14 +1,15 @@
 //! The proxy's own meter, for the HTTP transport.
 
 use std::ffi::OsString;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use serde_json::{Value, json};
 use tokwise::prune::PROVIDER_CLEARING_BETA;
 use tokwise::watch::Watcher;
 use tokwise_ledger::{Labels, Ledger, Writer};
-use tokwise_meter::{Answer, Event, Prepared};
+use tokwise_meter::{Answer, Event, Incoming, Prepared, Settled, Unreported};
 
 use crate::convert::{InputError, plain};
 use crate::engine::{Engine, Policy};
@@ -28,6 +29,10 @@ pub struct Meter {
 pub struct Exchange {
     prepared: Mutex<Option<Prepared>>,
     answer: Option<Answer>,
+    labels: Labels,
+    /// With these it books itself, where the caller drops a response without closing it.
+    meter: Weak<tokwise_meter::Meter>,
+    process: u32,
     #[pyo3(get)]
     body: Option<Vec<u8>>,
     #[pyo3(get)]
@@ -63,19 +68,45 @@ impl Meter {
 
     #[staticmethod]
     fn reads(path: &str) -> bool {
-        tokwise_meter::Meter::api_at(path).is_some()
+        tokwise_meter::metered_api(path).is_some()
     }
 
-    fn prepare(&self, py: Python, path: &str, encoding: &str, body: &[u8]) -> Option<Exchange> {
-        let mut prepared = py.detach(|| self.meter.prepare(path, encoding, body))?;
-        let beta = prepared.needs_beta_header.then_some(PROVIDER_CLEARING_BETA);
-        Some(Exchange { body: prepared.body.take(), beta, prepared: Mutex::new(Some(prepared)), answer: None })
+    #[staticmethod]
+    fn is_signed(authorization: &str, query: &str) -> bool {
+        tokwise_meter::is_signed(authorization, query)
     }
 
-    /// Books the exchange; a second call does nothing.
+    fn let_pass(&self, path: &str) {
+        self.meter.let_pass(path);
+    }
+
+    /// `labels` is the value of the request's label header.
+    #[pyo3(signature = (body, *, path, encoding, is_signed, labels))]
+    fn prepare(
+        &self,
+        py: Python,
+        body: &[u8],
+        path: &str,
+        encoding: &str,
+        is_signed: bool,
+        labels: &str,
+    ) -> Option<Exchange> {
+        let api = tokwise_meter::metered_api(path)?;
+        let mut prepared = py.detach(|| self.meter.prepare(api, &Incoming { path, encoding, is_signed, body }));
+        Some(Exchange {
+            body: prepared.body.take(),
+            beta: prepared.needs_beta_header.then_some(PROVIDER_CLEARING_BETA),
+            prepared: Mutex::new(Some(prepared)),
+            answer: None,
+            labels: self.meter.labels_with(&self.labels, labels),
+            meter: Arc::downgrade(&self.meter),
+            process: self.process,
+        })
+    }
+
+    /// Books the exchange, and returns the fields of its outcome. A second call does nothing.
     fn settle<'py>(&self, py: Python<'py>, exchange: &mut Exchange) -> PyResult<Bound<'py, PyAny>> {
-        let (prepared, answer) = (exchange.prepared.get_mut().ok().and_then(Option::take), exchange.answer.take());
-        plain(py, &py.detach(|| self.meter.settle(prepared?, answer, &self.labels)))
+        plain(py, &py.detach(|| exchange.settle(&self.meter)).map(outcome_fields))
     }
 
     fn take_notices(&self) -> Vec<String> {
@@ -105,8 +136,60 @@ fn books(ledger: Option<OsString>, labels: &[String]) -> PyResult<(Option<Ledger
     Ok((ledger.transpose().map_err(|error| InputError::new_err(error.to_string()))?, all))
 }
 
+fn outcome_fields(settled: Settled) -> Value {
+    match settled {
+        Settled::Answered(outcome) => {
+            let mut fields = json!(outcome);
+            fields["usage"]["known"] = true.into();
+            fields["usage"]["cost_usd"] = json!(outcome.cost_usd);
+            fields["is_worst_case"] = false.into();
+            fields
+        }
+        Settled::Unreported(request) => unreported_fields(&request),
+    }
+}
+
+fn unreported_fields(request: &Unreported) -> Value {
+    // A request that went as it came has saved nothing, whatever it cost.
+    let is_untouched = !request.was_edited && request.worst_case_usd.is_none();
+    json!({
+        "conversation": request.conversation,
+        "model": request.model,
+        "tokenizer": "",
+        "window": null,
+        "usage": tokwise_cli::results::UsageLine::default(),
+        "cost_usd": null,
+        "input_cost_usd": null,
+        "cleared_results": request.cleared_results,
+        "saved_tokens": is_untouched.then_some(0),
+        "saved_usd": request.worst_case_usd.or(is_untouched.then(Default::default)),
+        "is_worst_case": !is_untouched,
+        "miss": null,
+    })
+}
+
+impl Exchange {
+    fn settle(&mut self, meter: &tokwise_meter::Meter) -> Option<Settled> {
+        let prepared = self.prepared.get_mut().ok()?.take()?;
+        meter.settle(prepared, self.answer.take(), &self.labels)
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if let Some(meter) = self.meter.upgrade().filter(|_| self.process == std::process::id()) {
+            self.settle(&meter);
+        }
+    }
+}
+
 #[pymethods]
 impl Exchange {
+    /// Notes that the provider may have the request, and so may bill it, though no answer has begun.
+    fn await_answer(&mut self) {
+        self.answer.get_or_insert_with(Answer::awaited);
+    }
+
     fn begin(&mut self, status: u16, encoding: &str) {
         self.answer = Some(Answer::new(status, encoding));
     }

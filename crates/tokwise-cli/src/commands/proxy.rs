@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tokwise::grouped;
 use tokwise::watch::{Outcome, Watcher};
 use tokwise_meter::proxy::{self, Upstreams};
-use tokwise_meter::{Event, Meter};
+use tokwise_meter::{Event, Meter, Unreported};
 
 use super::prune::{Policy, Tuning};
 use crate::books::Booking;
@@ -50,23 +50,27 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl Serving {
-    pub fn start(
-        &self,
-        address: SocketAddr,
-        mut upstreams: Upstreams,
-        listener: impl Fn(&Event) + Send + Sync + 'static,
-    ) -> Result<proxy::Proxy> {
+    /// `upstreams`, under `--upstream` where that is given.
+    pub fn overriding(&self, mut upstreams: Upstreams) -> Result<Upstreams> {
         if let Some(base) = &self.upstream {
             upstreams.set_all(base).map_err(anyhow::Error::msg).context("--upstream")?;
         }
+        Ok(upstreams)
+    }
+
+    pub fn start(
+        &self,
+        address: SocketAddr,
+        upstreams: Upstreams,
+        listener: impl Fn(&Event) + Send + Sync + 'static,
+    ) -> Result<proxy::Proxy> {
         let (ledger, listener) = (self.booking.ledger.open()?, Arc::new(listener));
         let watcher = Watcher::new(self.counting.load()?, self.tuning.options(self.policy, Timestamp::now()))
             .with_store(Arc::new(ledger.clone()));
         let warner = listener.clone();
         let writer = self.booking.writer(ledger, move |text| warner(&Event::Notice(text)));
         let meter = Meter::new(watcher, Some(writer)).with_listener(listener);
-        proxy::Proxy::start(address, upstreams, meter, self.booking.labels()?)
-            .with_context(|| format!("cannot listen on {address}"))
+        Ok(proxy::Proxy::start(address, upstreams, meter, self.booking.labels()?)?)
     }
 }
 
@@ -79,8 +83,9 @@ impl Proxy {
             drop(writing);
         });
         let log = lines.clone();
-        let mut proxy =
-            self.serving.start(self.listen, Upstreams::default(), move |event| _ = log.try_send(Some(line(event))))?;
+        let listener = move |event: &Event| line(event).into_iter().for_each(|line| _ = log.try_send(Some(line)));
+        proxy::raise_limit_on_open_files();
+        let mut proxy = self.serving.start(self.listen, self.serving.overriding(Upstreams::default())?, listener)?;
         proxy.own_the_process()?;
         output::tell(format!("listening on http://{}", proxy.address()));
         if !self.listen.ip().is_loopback() {
@@ -96,24 +101,29 @@ impl Proxy {
     }
 }
 
-pub fn line(event: &Event) -> String {
+/// What stderr says of an event, if anything.
+pub fn line(event: &Event) -> Option<String> {
     let warning = |text: String| format!("{} {}", output::styled(output::YELLOW, "warning:"), plain(text));
-    match event {
+    Some(match event {
         Event::Answered(_, outcome) => plain(answered(outcome)),
-        Event::Unreported(api, model, cleared) => plain(format!(
-            "{}  no usage was reported, so its cost is unknown{}",
-            if model.is_empty() { api.name() } else { model },
-            if *cleared > 0 {
-                format!(", as is the saving of clearing {}", counted(*cleared, "result"))
-            } else {
-                String::new()
-            }
-        )),
+        Event::Unreported(request) => plain(unreported(request)),
         Event::Refused(api, status) => format!("{api}  the provider answered {status}"),
         Event::Unreachable(cause) => warning(format!("cannot reach the provider: {cause}")),
         Event::Notice(text) => warning((*text).into()),
-        _ => String::new(),
+        _ => return None,
+    })
+}
+
+fn unreported(request: &Unreported) -> String {
+    let name = if request.model.is_empty() { request.api.name() } else { &request.model };
+    let mut line = format!("{name}  no usage was reported, so its cost is unknown");
+    if request.cleared_results > 0 {
+        line += &format!(", as is the saving of clearing {}", counted(request.cleared_results, "result"));
     }
+    if let Some(loss) = request.worst_case_usd {
+        line += &format!("; the worst case, a loss of {}, is booked", dollars(Some(loss.abs())));
+    }
+    line
 }
 
 pub fn fewer_tokens(saved: i128) -> String {

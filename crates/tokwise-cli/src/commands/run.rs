@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 use tokwise::grouped;
 use tokwise_meter::Event;
 use tokwise_meter::child::{Supervised, pass_on};
-use tokwise_meter::proxy::{Provider, Upstreams};
+use tokwise_meter::proxy::{Provider, Upstreams, raise_limit_on_open_files};
 
 use super::proxy::{Serving, fewer_tokens, line};
 use crate::Status;
@@ -45,6 +45,8 @@ impl Run {
                 .map_err(anyhow::Error::msg)
                 .context(variable)?;
         }
+        let upstreams = self.serving.overriding(upstreams)?;
+        let reaches_anthropic = upstreams.reaches_the_vendor(Provider::Anthropic);
         // Nothing is written until the child has ended, since the screen is the child's.
         let summary = Arc::new(Mutex::new(Summary::default()));
         let gathering = summary.clone();
@@ -56,7 +58,8 @@ impl Run {
             .args(&self.command[1..])
             .envs(BASE_URLS.map(|(variable, _, path)| (variable, format!("http://{}{path}", proxy.address()))));
         // Claude Code turns its tool search off behind any base URL, and then sends every tool with every request.
-        if set_by_user("ENABLE_TOOL_SEARCH").is_none() {
+        // A third party may refuse tool search, so there the client's own choice stands.
+        if reaches_anthropic && set_by_user("ENABLE_TOOL_SEARCH").is_none() {
             command.env("ENABLE_TOOL_SEARCH", "true");
         }
         // A proxy of the user's network cannot reach this machine's loopback.
@@ -65,7 +68,10 @@ impl Run {
             direct.map_or("127.0.0.1".into(), |hosts| if hosts == "*" { hosts } else { format!("{hosts},127.0.0.1") });
         command.envs([("NO_PROXY", &direct), ("no_proxy", &direct)]);
 
-        let status = Supervised::spawn(&mut command).and_then(|mut child| child.wait());
+        let child = Supervised::spawn(&mut command);
+        // This comes second, so that the child keeps the limit that the user gave it.
+        raise_limit_on_open_files();
+        let status = child.and_then(|mut child| child.wait());
         proxy.stop(Duration::from_secs(5));
         let status = status.with_context(|| format!("cannot run {}", self.command[0].display()))?;
         output::tell(summary.lock().unwrap_or_else(PoisonError::into_inner).render());
@@ -81,8 +87,11 @@ struct Summary {
     input: u64,
     cached: Option<u64>,
     output: Option<u64>,
-    /// Requests that had results cleared and reported no usage.
-    pruned_unreported: u64,
+    /// Requests that we changed, and that reported no usage.
+    edited_unreported: u64,
+    /// What they lost at worst, as a negative amount.
+    worst_case: Decimal,
+    unmetered: u64,
     cost: Decimal,
     saved_tokens: i128,
     saved: Option<Decimal>,
@@ -108,14 +117,19 @@ impl Summary {
                     .or(self.saved);
                 self.misses += u64::from(outcome.miss.is_some());
             }
-            Event::Unreported(_, _, cleared) => {
-                (self.requests, self.unpriced) = (self.requests + 1, self.unpriced + 1);
-                self.pruned_unreported += u64::from(*cleared > 0);
+            Event::Unreported(request) => {
+                self.requests += 1;
+                self.unpriced += 1;
+                self.edited_unreported += u64::from(request.was_edited || request.worst_case_usd.is_some());
+                self.worst_case += request.worst_case_usd.unwrap_or_default();
             }
+            Event::Unmetered => self.unmetered += 1,
             Event::Refused(..) => self.refused += 1,
-            other => self.warnings.extend(
-                Some(line(other)).filter(|line| !self.warnings.contains(line) && self.warnings.len() < MOST_WARNINGS),
-            ),
+            other => {
+                // A provider that is away can fail in many ways. Notices are few, and the last ones count entries.
+                let has_room = self.warnings.len() < MOST_WARNINGS || matches!(other, Event::Notice(_));
+                self.warnings.extend(line(other).filter(|line| has_room && !self.warnings.contains(line)));
+            }
         }
     }
 
@@ -134,15 +148,23 @@ impl Summary {
             let amount = dollars(self.saved.map(|saved| saved.abs()));
             facts.push(format!("{verb} {amount} ({})", fewer_tokens(self.saved_tokens)));
         }
+        if self.edited_unreported > 0 {
+            let loss = Some(self.worst_case.abs()).filter(|loss| !loss.is_zero());
+            let worst = loss.map(|loss| format!(", at worst a loss of {}", dollars(Some(loss))));
+            facts.push(format!(
+                "{} edited to unknown effect{}",
+                grouped(self.edited_unreported),
+                worst.unwrap_or_default()
+            ));
+        }
         facts.extend(
-            (self.pruned_unreported > 0)
-                .then(|| format!("{} pruned to unknown effect", grouped(self.pruned_unreported))),
+            (self.unmetered > 0).then(|| format!("{} passed unmetered", counted(self.unmetered, "other call"))),
         );
         facts.extend(
             (self.misses > 0)
                 .then(|| format!("{} that missed the cache (`tokwise savings --by miss`)", grouped(self.misses))),
         );
-        if self.requests + self.refused == 0 {
+        if self.requests + self.refused + self.unmetered == 0 && self.warnings.is_empty() {
             facts.push("the command may not read the base URLs, as Codex does not".into());
         }
         let summary = format!("{} {}", output::styled(output::BOLD, "tokwise:"), facts.join("; "));

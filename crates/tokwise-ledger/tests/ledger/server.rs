@@ -31,7 +31,7 @@ impl Server {
             assert!(std::env::var_os("CI").is_none(), "CI must have PostgreSQL");
             let test = std::thread::current().name().unwrap_or_default().to_owned();
             // This is written past the test harness, which would hide it.
-            writeln!(std::io::stderr(), "skipped: {test}, since PostgreSQL is not installed").unwrap();
+            drop(writeln!(std::io::stderr(), "skipped: {test}, since PostgreSQL is not installed"));
             return None;
         };
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();

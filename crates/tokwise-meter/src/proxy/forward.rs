@@ -4,21 +4,26 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::{Request, State};
-use axum::http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, UPGRADE};
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, UPGRADE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use tokio::sync::oneshot;
 use tokwise::Api;
 use tokwise::prune::PROVIDER_CLEARING_BETA;
 use tokwise_ledger::Labels;
 
-use super::{LABEL_HEADER, Provider, Shared};
+use super::connection::Flushes;
+use super::route::Route;
+use super::{Provider, Shared};
 use crate::exchange::{LARGEST_BODY, too_large};
-use crate::{Answer, Event, Meter, Prepared};
+use crate::{Answer, Event, Incoming, LABEL_HEADER, Prepared, is_signed, metered_api};
+
+const SIGNED: &str = "AWS's signature covers the host, which a proxy changes, so AWS will refuse signed requests; \
+    behind tokwise they need a Bearer key, such as AWS_BEARER_TOKEN_BEDROCK";
 
 /// RFC 9110, 7.6.1.
 const HOP_BY_HOP: [&str; 8] = [
@@ -32,46 +37,74 @@ const HOP_BY_HOP: [&str; 8] = [
     "upgrade",
 ];
 
-pub(super) async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+pub(super) async fn handle(
+    State(shared): State<Arc<Shared>>,
+    ConnectInfo(flushes): ConnectInfo<Flushes>,
+    request: Request,
+) -> Response {
     let (mut parts, body) = request.into_parts();
-    let provider = Provider::of(parts.uri.path(), &parts.headers);
+    let route = Route::of(&parts.uri, &parts.headers);
+    let provider = route.provider;
     if text(&parts.headers, UPGRADE.as_str()).eq_ignore_ascii_case("websocket") {
         // On this status, Codex uses HTTP at once and from then on.
         return error(provider, StatusCode::UPGRADE_REQUIRED, "tokwise passes no WebSockets; use HTTP");
     }
-    let Some(url) = shared.upstreams.url(provider, &parts.uri) else {
-        return error(provider, StatusCode::NOT_FOUND, "tokwise cannot tell which provider this path is for");
+    // A signed request still goes to an upstream that the user has named, since a gateway may sign it anew.
+    let is_signed = is_signed(text(&parts.headers, AUTHORIZATION.as_str()), parts.uri.query().unwrap_or_default());
+    if is_signed {
+        shared.meter.notice(SIGNED);
+    }
+    let url = match shared.upstreams.url(&route, &parts.uri, &parts.headers) {
+        Ok(url) => url,
+        Err(cause) => {
+            // Browsers and health probes ask for paths of their own, which are not worth a warning.
+            if parts.method == Method::POST {
+                shared.meter.notice(cause);
+            }
+            let message = if is_signed { format!("{cause}; {SIGNED}") } else { cause.into() };
+            return error(provider, StatusCode::NOT_FOUND, &message);
+        }
     };
-    let labels = take_labels(&mut parts.headers, &shared);
-    remove_hop_by_hop(&mut parts.headers);
+    let labels = shared.meter.labels_with(&shared.labels, &list(&parts.headers, LABEL_HEADER).join(","));
+    parts.headers.remove(LABEL_HEADER);
     parts.headers.remove(HOST);
+    remove_hop_by_hop(&mut parts.headers);
 
-    let (body, mut booking) = match Meter::api_at(parts.uri.path()).filter(|_| parts.method == Method::POST) {
-        Some(api) => match measure(&shared, api, &mut parts, body, labels).await {
+    let is_post = parts.method == Method::POST;
+    let (body, mut booking) = if let Some(api) = metered_api(&route.path).filter(|_| is_post) {
+        match measure(&shared, Call { api, path: route.path, is_signed, labels }, &mut parts, body).await {
             Ok((body, booking)) => (Some(body), Some(booking)),
             Err(_) => return error(provider, StatusCode::BAD_REQUEST, "the request's body was cut short"),
-        },
-        None => ((!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body.into_data_stream())), None),
+        }
+    } else {
+        if is_post {
+            shared.meter.let_pass(&route.path);
+        }
+        ((!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body.into_data_stream())), None)
     };
-    let is_loopback = url.host_str().is_some_and(|host| {
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-    });
+    let client = shared.clients.to(&url);
     let mut outgoing = reqwest::Request::new(parts.method, url);
-    (*outgoing.headers_mut(), *outgoing.body_mut()) = (parts.headers, body);
+    *outgoing.headers_mut() = parts.headers;
+    *outgoing.body_mut() = body;
 
-    match shared.clients[usize::from(is_loopback)].execute(outgoing).await {
-        Ok(response) => relay(response, booking),
+    match client.execute(outgoing).await {
+        Ok(response) => relay(response, booking, flushes),
         Err(failure) => {
             // Once it has a connection, the provider may have billed the request.
             booking.iter_mut().filter(|_| failure.is_connect()).for_each(|booking| booking.answer = None);
-            // The URL may hold a key.
-            let failure = failure.without_url();
-            let causes = std::iter::successors(Some(&failure as &dyn std::error::Error), |cause| cause.source());
-            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+            let cause = shared.clients.explain(failure);
             shared.meter.tell(&Event::Unreachable(&cause));
             error(provider, StatusCode::BAD_GATEWAY, &format!("tokwise cannot reach the provider: {cause}"))
         }
     }
+}
+
+/// What the path and the headers say about a call of a model.
+struct Call {
+    api: Api,
+    path: String,
+    is_signed: bool,
+    labels: Labels,
 }
 
 /// Has the request booked when it is dropped, which also happens where the client leaves.
@@ -90,10 +123,9 @@ impl Drop for Booking {
 
 async fn measure(
     shared: &Arc<Shared>,
-    api: Api,
+    Call { api, path, is_signed, labels }: Call,
     parts: &mut Parts,
     body: Body,
-    labels: Labels,
 ) -> Result<(reqwest::Body, Booking), axum::Error> {
     let expected = body.size_hint().lower().min(1 << 22) as usize;
     let (mut chunks, mut received) = (body.into_data_stream(), Vec::with_capacity(expected));
@@ -104,16 +136,18 @@ async fn measure(
     }
     let (received, started) = (Bytes::from(received), Instant::now());
     let ((edited, edit), (done, ended)) = (oneshot::channel(), oneshot::channel());
-    // Until the provider answers, a request that ends may or may not have been billed.
-    let booking = Booking { answer: Some(Answer::new(200, "")), done: Some(done) };
+    let booking = Booking { answer: Some(Answer::awaited()), done: Some(done) };
 
-    let (path, encoding) = (parts.uri.path().to_owned(), text(&parts.headers, CONTENT_ENCODING.as_str()).to_owned());
-    let (preparer, settler, whole) =
-        (shared.clone(), shared.clone(), Some(received.clone()).filter(|body| body.len() <= LARGEST_BODY));
+    let encoding = text(&parts.headers, CONTENT_ENCODING.as_str()).to_owned();
+    let whole = Some(received.clone()).filter(|body| body.len() <= LARGEST_BODY);
+    let (preparer, settler) = (shared.clone(), shared.clone());
+    let prepare = move || {
+        whole.map(|body| {
+            preparer.meter.prepare(api, &Incoming { path: &path, encoding: &encoding, is_signed, body: &body })
+        })
+    };
     let keep_books = async move {
-        let prepared =
-            tokio::task::spawn_blocking(move || whole.and_then(|body| preparer.meter.prepare(&path, &encoding, &body)))
-                .await;
+        let prepared = tokio::task::spawn_blocking(prepare).await;
         let mut prepared = prepared.ok().flatten().unwrap_or(Prepared::unmeasured(api));
         let _ = edited.send((prepared.body.take(), prepared.needs_beta_header));
         let answer = ended.await.ok().flatten();
@@ -142,16 +176,24 @@ async fn measure(
     Ok((body.into(), booking))
 }
 
-fn relay(mut response: reqwest::Response, mut booking: Option<Booking>) -> Response {
+fn relay(mut response: reqwest::Response, mut booking: Option<Booking>, flushes: Flushes) -> Response {
     let (status, mut headers) = (response.status(), std::mem::take(response.headers_mut()));
     remove_hop_by_hop(&mut headers);
     if let Some(booking) = &mut booking {
         booking.answer = Some(Answer::new(status.as_u16(), text(&headers, CONTENT_ENCODING.as_str())));
     }
-    // An error in the stream breaks the client's connection, so half an answer never looks whole.
     let chunks = response.bytes_stream().inspect(move |chunk| {
         if let (Ok(chunk), Some(Booking { answer: Some(answer), .. })) = (chunk, &mut booking) {
             answer.feed(chunk);
+        }
+    });
+    // An error in the stream breaks the client's connection, so half an answer never looks whole.
+    // The bytes that came before it go out first.
+    let chunks = chunks.or_else(move |cut| {
+        let flushes = flushes.clone();
+        async move {
+            flushes.next().await;
+            Err(cut)
         }
     });
     (status, headers, Body::from_stream(chunks)).into_response()
@@ -171,15 +213,6 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
     for name in list(headers, CONNECTION.as_str()).iter().map(String::as_str).chain(HOP_BY_HOP) {
         headers.remove(name);
     }
-}
-
-fn take_labels(headers: &mut HeaderMap, shared: &Shared) -> Labels {
-    let mut labels = shared.labels.clone();
-    for cause in list(headers, LABEL_HEADER).iter().filter_map(|label| labels.add(label).err()) {
-        shared.meter.notice(&format!("a label in {LABEL_HEADER} is ignored: {cause}"));
-    }
-    headers.remove(LABEL_HEADER);
-    labels
 }
 
 fn add_beta(headers: &mut HeaderMap) {

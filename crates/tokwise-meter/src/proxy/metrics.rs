@@ -32,6 +32,7 @@ pub(super) struct Metrics {
     saved_tokens: Family<Labels, Gauge>,
     saved_usd: Family<Labels, Gauge<f64, AtomicU64>>,
     spool_depth: Gauge,
+    refused_entries: Gauge,
     lost_entries: Gauge,
     latency: Histogram,
 }
@@ -91,6 +92,12 @@ impl Metrics {
                 "Entries that wait for the ledger",
                 Gauge::default(),
             ),
+            refused_entries: registered(
+                &mut registry,
+                "tokwise_refused_entries",
+                "Entries that the ledger refused, and that are set aside",
+                Gauge::default(),
+            ),
             lost_entries: registered(
                 &mut registry,
                 "tokwise_lost_entries",
@@ -120,7 +127,8 @@ impl Metrics {
                 self.answered(*api, outcome);
                 "answered"
             }
-            Event::Unreported(..) => "unreported",
+            Event::Unreported(_) => "unreported",
+            Event::Unmetered => "unmetered",
             Event::Refused(..) => "refused",
             Event::Unreachable(_) => "unreachable",
             Event::Notice(_) => return,
@@ -169,6 +177,7 @@ impl Metrics {
 
     pub fn render(&self, books: Option<&Writer>) -> String {
         self.spool_depth.set(books.map_or(0, Writer::waiting) as i64);
+        self.refused_entries.set(books.map_or(0, Writer::refused) as i64);
         self.lost_entries.set(books.map_or(0, Writer::lost) as i64);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("writing to a string cannot fail");

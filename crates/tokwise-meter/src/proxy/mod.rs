@@ -1,8 +1,11 @@
 //! One port for all four APIs. It holds no key of its own, makes no retries and follows no redirects.
 
+mod clients;
+mod connection;
 mod forward;
 mod metrics;
 mod route;
+mod upstreams;
 
 use std::io;
 use std::net::SocketAddr;
@@ -13,20 +16,19 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use axum::serve::ListenerExt;
-use tokio::net::TcpSocket;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokwise_ledger::Labels;
 
-pub use route::{Provider, Upstreams};
+pub use route::Provider;
+pub use upstreams::Upstreams;
 
 use crate::Meter;
+use clients::Clients;
+use connection::{Connections, Flushes};
 use metrics::Metrics;
-
-/// The request header that attributes a request, as `KEY=VALUE, KEY=VALUE`. It is not passed on.
-pub const LABEL_HEADER: &str = "x-tokwise-label";
 
 /// Each thread that counts keeps a few megabytes of cache.
 const COUNTING_THREADS: usize = 8;
@@ -48,15 +50,14 @@ struct Shared {
     upstreams: Upstreams,
     labels: Labels,
     metrics: Arc<Metrics>,
-    /// One that honours `HTTPS_PROXY`, and one for loopback that does not.
-    clients: [reqwest::Client; 2],
+    clients: Clients,
     bookkeeping: tokio::runtime::Handle,
     /// The server, and every request that is not booked yet.
     tasks: TaskTracker,
 }
 
 impl Proxy {
-    /// Starts to serve. `labels` go on every entry, under those of [`LABEL_HEADER`].
+    /// Starts to serve. `labels` go on every entry, under those of [`LABEL_HEADER`](crate::LABEL_HEADER).
     ///
     /// # Errors
     /// If the address cannot be listened on.
@@ -68,29 +69,28 @@ impl Proxy {
         let observer = metrics.clone();
         let meter = meter.with_listener(Arc::new(move |event| observer.observe(event)));
         let shared = Arc::new(Shared {
+            clients: Clients::new(&meter)?,
             meter,
             upstreams,
             labels,
             metrics,
-            clients: clients()?,
             bookkeeping: bookkeeping.handle().clone(),
             tasks: TaskTracker::new(),
         });
 
         let context = runtime.enter();
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        let (address, listener) =
-            (socket.local_addr()?, socket.listen(4096)?.tap_io(|stream| _ = stream.set_nodelay(true)));
+        let listener =
+            listen(address).map_err(|cause| io::Error::other(format!("cannot listen on {address}: {cause}")))?;
+        let address = listener.local_addr()?;
         let metrics = async |State(shared): State<Arc<Shared>>| {
             ([(CONTENT_TYPE, METRICS_TYPE)], shared.metrics.render(shared.meter.books.as_ref()))
         };
         let routes =
             Router::new().route("/healthz", get("ok\n")).route("/metrics", get(metrics)).fallback(forward::handle);
         let stopping = CancellationToken::new();
-        let server = axum::serve(listener, routes.with_state(shared.clone()))
-            .with_graceful_shutdown(stopping.clone().cancelled_owned());
+        let service = routes.with_state(shared.clone()).into_make_service_with_connect_info::<Flushes>();
+        let server =
+            axum::serve(Connections(listener), service).with_graceful_shutdown(stopping.clone().cancelled_owned());
         shared.tasks.spawn(server.into_future());
         drop(context);
         Ok(Self { address, runtime, bookkeeping, shared, stopping, stop_signals: None })
@@ -101,8 +101,8 @@ impl Proxy {
         self.address
     }
 
-    /// Takes over SIGTERM, SIGHUP and Ctrl-C for [`serve_until_signal`](Self::serve_until_signal), and raises the limit on
-    /// open files, since each stream takes two. Call it before announcing the address.
+    /// Takes over SIGTERM, SIGHUP and Ctrl-C for [`serve_until_signal`](Self::serve_until_signal).
+    /// Call it before announcing the address.
     ///
     /// # Errors
     /// If the signals cannot be watched.
@@ -110,10 +110,7 @@ impl Proxy {
         let (_context, (sender, receiver)) = (self.runtime.enter(), tokio::sync::mpsc::channel(2));
         #[cfg(unix)]
         let signals = {
-            use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
             use tokio::signal::unix::{SignalKind, signal};
-            let limit = getrlimit(Resource::Nofile);
-            let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(10_240)), ..limit });
             let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].into_iter();
             kinds
                 .filter(|kind| !crate::child::is_ignored(kind.as_raw_value()))
@@ -161,13 +158,21 @@ impl Proxy {
     }
 }
 
-fn clients() -> io::Result<[reqwest::Client; 2]> {
-    // It fails only where the program has chosen a provider already.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = || {
-        let patient = reqwest::Client::builder().connect_timeout(Duration::from_secs(30));
-        patient.redirect(reqwest::redirect::Policy::none()).retry(reqwest::retry::never())
-    };
-    Ok([builder().build().map_err(io::Error::other)?, builder().no_proxy().build().map_err(io::Error::other)?])
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}
+
+/// Lets this process open as many files as the system allows, since each stream takes two.
+/// A child that starts afterwards inherits the higher limit, which breaks programs that use `select`.
+pub fn raise_limit_on_open_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let limit = getrlimit(Resource::Nofile);
+        // macOS states no maximum, but refuses more than this.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(10_240)), ..limit });
+    }
 }

@@ -91,7 +91,21 @@ impl Watcher {
     /// # Errors
     /// If the tokenizer fails. The request should then be sent as it is.
     pub fn send(&self, request: &Request, at: Timestamp) -> Result<Outgoing> {
-        let mut outline = Outline::of(request, &self.options.keep_tools);
+        self.send_with(request, Options { at, ..self.options.clone() })
+    }
+
+    /// As [`send`](Self::send), for a request whose body must stay as it is, such as a signed one.
+    ///
+    /// # Errors
+    /// If the tokenizer fails.
+    #[doc(hidden)]
+    pub fn send_unedited(&self, request: &Request, at: Timestamp) -> Result<Outgoing> {
+        self.send_with(request, Options { at, ..Options::off() })
+    }
+
+    fn send_with(&self, request: &Request, options: Options) -> Result<Outgoing> {
+        let at = options.at;
+        let mut outline = Outline::of(request, &options.keep_tools);
         outline.items.iter_mut().for_each(|item| item.identity = Some(item.identity()));
         let spans = outline.starts[request.opening_messages().len()..].windows(2);
         let hashes = |span: &[usize]| {
@@ -108,7 +122,7 @@ impl Watcher {
         let is_out_of_reach = matches!(stored, Some(Err(_)));
         let earlier = stored.and_then(Result::ok).flatten().or_else(|| self.recent.recall(&query));
 
-        let options = Options { at, is_frozen: is_out_of_reach, ..self.options.clone() };
+        let options = Options { is_frozen: is_out_of_reach, ..options };
         let (mut outgoing, clears_anew) =
             self.prepare(request, outline.clone(), sent.clone(), earlier.as_ref(), &options)?;
         let is_shared = self

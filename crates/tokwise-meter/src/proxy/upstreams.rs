@@ -1,0 +1,207 @@
+//! The URL that a request goes to.
+
+use axum::http::{HeaderMap, Uri};
+use reqwest::Url;
+
+use super::route::{Provider, Route, key_in_query};
+
+const UNPLACED: &str = "tokwise cannot tell which provider this path is for, so it sent the request nowhere; \
+    --upstream URL names one";
+const FOREIGN_KEY: &str = "the key is not one of the provider that this path is for, so tokwise sent the request \
+    nowhere; --upstream URL names the key's provider";
+
+/// How the keys start that show who issued them, each with the providers that take it.
+const KEY_STARTS: [(&str, &[Provider]); 11] = [
+    ("sk-ant-", &[Provider::Anthropic]),
+    ("sk-proj-", &[Provider::OpenAi, Provider::ChatGpt]),
+    ("sk-svcacct-", &[Provider::OpenAi, Provider::ChatGpt]),
+    ("sk-admin-", &[Provider::OpenAi]),
+    ("AIza", &[Provider::Gemini, Provider::CodeAssist]),
+    ("ya29.", &[Provider::Gemini, Provider::CodeAssist]),
+    // These are AWS's signature, and the keys of Bedrock, OpenRouter, xAI and Groq.
+    ("AWS4-", &[]),
+    ("ABSK", &[]),
+    ("sk-or-", &[]),
+    ("xai-", &[]),
+    ("gsk_", &[]),
+];
+
+impl Provider {
+    /// The base URL, as that provider's SDK takes it.
+    fn usual_base(self) -> Url {
+        let base = match self {
+            Self::Anthropic => "https://api.anthropic.com",
+            Self::OpenAi => "https://api.openai.com/v1",
+            Self::ChatGpt => "https://chatgpt.com",
+            Self::Gemini => "https://generativelanguage.googleapis.com",
+            Self::CodeAssist => "https://cloudcode-pa.googleapis.com",
+        };
+        base.parse().expect("each is a URL")
+    }
+
+    /// Whether the request plainly carries another provider's key.
+    fn is_given_foreign_key(self, uri: &Uri, headers: &HeaderMap) -> bool {
+        let values = ["authorization", "x-api-key", "x-goog-api-key"].map(|name| headers.get(name)?.to_str().ok());
+        let keys: Vec<&str> = values.into_iter().chain([key_in_query(uri)]).flatten().collect();
+        let is_foreign = |key: &&str| {
+            let key = key
+                .split_once(' ')
+                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+                .map_or(*key, |(_, key)| key);
+            KEY_STARTS.iter().any(|(start, takers)| key.starts_with(start) && !takers.contains(&self))
+        };
+        let is_azures = keys.is_empty() && headers.contains_key("api-key");
+        is_azures || keys.iter().any(is_foreign)
+    }
+}
+
+/// Where requests go. By default each goes to its provider.
+#[derive(Clone, Debug, Default)]
+pub struct Upstreams {
+    all: Option<Url>,
+    own: Vec<(Provider, Url)>,
+}
+
+impl Upstreams {
+    /// Sends every request to this base URL, with its path appended. A version that both have is not doubled.
+    ///
+    /// # Errors
+    /// If it is no HTTP or HTTPS URL. The message does not repeat it.
+    pub fn set_all(&mut self, base: &str) -> Result<(), &'static str> {
+        self.all = Some(parse(base)?);
+        Ok(())
+    }
+
+    /// Sends one provider's requests to a base URL as its SDK takes it; OpenAI's includes the `/v1`.
+    ///
+    /// # Errors
+    /// As for [`set_all`](Self::set_all).
+    pub fn set(&mut self, provider: Provider, base: &str) -> Result<(), &'static str> {
+        self.own.push((provider, parse(base)?));
+        Ok(())
+    }
+
+    /// Whether this provider's requests go to its own host, and not to a third party's.
+    pub fn reaches_the_vendor(&self, provider: Provider) -> bool {
+        self.named(Some(provider)).is_none_or(|base| base.host() == provider.usual_base().host())
+    }
+
+    /// The base URL that the user has named for such requests.
+    fn named(&self, provider: Option<Provider>) -> Option<&Url> {
+        self.all.as_ref().or(self.own.iter().rfind(|(listed, _)| Some(*listed) == provider).map(|(_, url)| url))
+    }
+
+    /// The error says why the request must not be sent.
+    pub(super) fn url(&self, route: &Route, uri: &Uri, headers: &HeaderMap) -> Result<Url, &'static str> {
+        let mut url = match (self.named(route.provider), route.provider) {
+            (Some(base), _) => base.clone(),
+            (None, Some(provider)) if provider.is_given_foreign_key(uri, headers) => return Err(FOREIGN_KEY),
+            (None, Some(provider)) => provider.usual_base(),
+            (None, None) => return Err(UNPLACED),
+        };
+        let base = url.path().trim_end_matches('/');
+        url.set_path(&format!("{base}{}", self.path_under(base, route)));
+        let query = url.query().into_iter().chain(uri.query()).collect::<Vec<_>>().join("&");
+        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+        Ok(url)
+    }
+
+    /// The request's path, less its version where the base URL has one already.
+    fn path_under<'r>(&self, base: &str, route: &'r Route) -> &'r str {
+        let own_version = base.rsplit('/').next().filter(|segment| is_version(segment));
+        // A base URL for OpenAI's API is whole, wherever its version stands, as in `/v1beta/openai`.
+        let is_whole =
+            route.provider == Some(Provider::OpenAi) && (self.all.is_none() || base.split('/').any(is_version));
+        let droppable = [own_version, (is_whole || own_version.is_some()).then_some("v1")];
+        let without =
+            |version: &str| route.path.strip_prefix('/')?.strip_prefix(version).filter(|rest| rest.starts_with('/'));
+        droppable.into_iter().flatten().find_map(without).unwrap_or(&route.path)
+    }
+}
+
+/// Such as `v4` or `v1beta1`.
+fn is_version(segment: &str) -> bool {
+    let Some(number) = segment.strip_prefix('v').filter(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+    else {
+        return false;
+    };
+    matches!(number.trim_matches(|each: char| each.is_ascii_digit()), "" | "alpha" | "beta")
+}
+
+fn parse(base: &str) -> Result<Url, &'static str> {
+    Url::parse(base)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or("expected an http:// or https:// URL")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn url(upstreams: &Upstreams, target: &str, header: &str) -> Result<String, &'static str> {
+        let header = header.split_once(": ").map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        let (uri, headers) = (target.parse::<Uri>().unwrap(), HeaderMap::from_iter(header));
+        upstreams.url(&Route::of(&uri, &headers), &uri, &headers).map(Into::into)
+    }
+
+    #[test]
+    fn a_vendor_gets_its_own_keys_and_no_others() {
+        let cases = [
+            ("/v1/messages?beta=true", "x-api-key: sk-ant-a", Ok("https://api.anthropic.com")),
+            ("/v1/responses", "authorization: Bearer sk-proj-a", Ok("https://api.openai.com")),
+            ("/v1/files", "authorization: Bearer of-no-known-shape", Ok("https://api.openai.com")),
+            ("/backend-api/codex/responses", "", Ok("https://chatgpt.com")),
+            ("/v1/models/m:generateContent?key=AIza%20b", "", Ok("https://generativelanguage.googleapis.com")),
+            ("/v1internal:countTokens", "authorization: Bearer ya29.a", Ok("https://cloudcode-pa.googleapis.com")),
+            ("/v1/chat/completions", "authorization: bearer sk-ant-a", Err(FOREIGN_KEY)),
+            ("/v1/chat/completions", "api-key: a", Err(FOREIGN_KEY)),
+            ("/v1/chat/completions?key=AIza", "", Err(FOREIGN_KEY)),
+            ("/v1/messages", "authorization: Bearer sk-or-a", Err(FOREIGN_KEY)),
+            ("/v1/messages", "authorization: AWS4-HMAC-SHA256 Credential=a", Err(FOREIGN_KEY)),
+            ("/api/chat", "", Err(UNPLACED)),
+        ];
+        for (target, header, base) in cases {
+            assert_eq!(
+                url(&Upstreams::default(), target, header),
+                base.map(|base| format!("{base}{target}")),
+                "{header}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_base_url_keeps_its_path_and_its_host_and_has_one_version() {
+        let cases = [
+            ("", "/messages", "/v1/messages"),
+            ("/v1", "/messages", "/v1/messages"),
+            ("/v1/", "/v1/messages", "/v1/messages"),
+            ("/api", "/v1/chat/completions", "/api/v1/chat/completions"),
+            ("/api/paas/v4", "/v1/chat/completions", "/api/paas/v4/chat/completions"),
+            ("/v1beta/openai", "/v1/chat/completions", "/v1beta/openai/chat/completions"),
+            ("/v1/team/anthropic", "/v1/messages", "/v1/team/anthropic/v1/messages"),
+            ("/v1beta", "/v1beta/models/m:countTokens", "/v1beta/models/m:countTokens"),
+            ("/v2ray", "/v1/responses", "/v2ray/v1/responses"),
+            ("/v1", "//other.invalid/x", "/v1//other.invalid/x"),
+        ];
+        for (base, target, path) in cases {
+            let mut upstreams = Upstreams::default();
+            upstreams.set_all(&format!("http://gateway.invalid{base}")).unwrap();
+            assert_eq!(url(&upstreams, target, "x-api-key: sk-or-a").unwrap(), format!("http://gateway.invalid{path}"));
+        }
+        let mut upstreams = Upstreams::default();
+        upstreams.set(Provider::OpenAi, "http://gateway.invalid/openai/").unwrap();
+        assert_eq!(url(&upstreams, "/v1/responses", "").unwrap(), "http://gateway.invalid/openai/responses");
+    }
+
+    #[test]
+    fn only_the_vendors_own_host_is_the_vendor() {
+        let mut upstreams = Upstreams::default();
+        upstreams.set(Provider::OpenAi, "http://gateway.invalid").unwrap();
+        assert!(upstreams.reaches_the_vendor(Provider::Anthropic));
+        upstreams.set(Provider::Anthropic, "https://API.anthropic.com/v1").unwrap();
+        assert!(upstreams.reaches_the_vendor(Provider::Anthropic));
+        upstreams.set_all("https://api.anthropic.com.gateway.invalid").unwrap();
+        assert!(!upstreams.reaches_the_vendor(Provider::Anthropic));
+    }
+}
