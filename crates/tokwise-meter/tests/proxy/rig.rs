@@ -1,0 +1,124 @@
+//! A proxy with a ledger of its own, and the bodies that the tests send through it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokwise::prune::Options;
+use tokwise::watch::Watcher;
+use tokwise::{Encoding, Tokwise};
+use tokwise_ledger::{Labels, Ledger, Measured, Query, Writer};
+use tokwise_meter::proxy::{Proxy, Upstreams};
+use tokwise_meter::{Event, Meter};
+
+use crate::wire::{self, Message, Upstream};
+
+pub struct Rig {
+    pub proxy: Proxy,
+    ledger: Ledger,
+    notices: Arc<Mutex<Vec<String>>>,
+    _folder: Option<tempfile::TempDir>,
+}
+
+/// What a proxy leaves behind.
+pub struct Ended {
+    pub books: Measured,
+    pub notices: Vec<String>,
+}
+
+impl Rig {
+    pub fn measuring(upstream: &Upstream) -> Self {
+        Self::with_policy(upstream, Options::off())
+    }
+
+    pub fn with_policy(upstream: &Upstream, options: Options) -> Self {
+        Self::with_upstreams(all_to(&upstream.url), options)
+    }
+
+    pub fn with_upstreams(upstreams: Upstreams, options: Options) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let rig = Self::in_folder(folder.path(), upstreams, options);
+        Self { _folder: Some(folder), ..rig }
+    }
+
+    /// Its ledger is `ledger.db` there, beside its spool.
+    pub fn in_folder(folder: &std::path::Path, upstreams: Upstreams, options: Options) -> Self {
+        let ledger = Ledger::at(folder.join("ledger.db")).unwrap();
+        let notices = Arc::new(Mutex::new(Vec::new()));
+        let gathered = notices.clone();
+        let note = move |text: &str| gathered.lock().unwrap().push(text.to_owned());
+
+        let chars = Tokwise::new().with_tokenizer(Arc::new(Encoding::Chars));
+        let watcher = Watcher::new(chars, options).with_store(Arc::new(ledger.clone()));
+        let writer = Writer::start(ledger.clone(), Some(folder.into()), note.clone());
+        let meter = Meter::new(watcher, Some(writer)).with_listener(Arc::new(move |event| {
+            if let Event::Notice(text) = event {
+                note(text);
+            }
+        }));
+        let proxy = Proxy::start("127.0.0.1:0".parse().unwrap(), upstreams, meter, Labels::default()).unwrap();
+        Self { proxy, ledger, notices, _folder: None }
+    }
+
+    pub fn post(&self, path: &str, headers: &[&str], body: impl AsRef<[u8]>) -> Message {
+        Message::read(&wire::send(self.proxy.address(), path, headers, body.as_ref()))
+    }
+
+    /// Posts a request to Anthropic's API.
+    pub fn ask(&self, body: &Value) -> Message {
+        self.post("/v1/messages", &[], body.to_string())
+    }
+
+    pub fn stop(self) -> Vec<String> {
+        self.proxy.stop(Duration::from_secs(60));
+        self.notices.lock().unwrap().clone()
+    }
+
+    pub fn end(mut self) -> Ended {
+        let (ledger, _kept) = (self.ledger.clone(), self._folder.take());
+        let notices = self.stop();
+        Ended { books: ledger.savings(&Query::default()).unwrap().measured, notices }
+    }
+}
+
+pub fn all_to(url: &str) -> Upstreams {
+    let mut upstreams = Upstreams::default();
+    upstreams.set_all(url).unwrap();
+    upstreams
+}
+
+pub fn auto() -> Options {
+    Options::auto(jiff::Timestamp::UNIX_EPOCH)
+}
+
+/// A cached conversation with a result of 8,000 tokens in each turn.
+pub fn conversation(turns: usize) -> Value {
+    let turn = |n: usize| {
+        let call = json!({"type": "tool_use", "id": format!("t{n}"), "name": "read", "input": {"path": n}});
+        let result =
+            json!({"type": "tool_result", "tool_use_id": format!("t{n}"), "content": format!("{n:7} ").repeat(4_000)});
+        [
+            ("assistant", json!([call])),
+            ("user", json!([result])),
+            ("assistant", json!("Done.")),
+            ("user", json!("Go on.")),
+        ]
+    };
+    let messages = [("user", json!("Start."))].into_iter().chain((0..turns).flat_map(turn));
+    let messages: Vec<_> = messages.map(|(role, content)| json!({"role": role, "content": content})).collect();
+    json!({"model": "claude-opus-4-6", "cache_control": {"type": "ephemeral"}, "messages": messages})
+}
+
+/// An answer of 1,000 tokens in and 20 out.
+pub fn answer() -> Vec<u8> {
+    let usage = json!({"input_tokens": 1_000, "output_tokens": 20});
+    wire::response(
+        200,
+        &[],
+        json!({"type": "message", "model": "claude-opus-4-6", "usage": usage}).to_string().as_bytes(),
+    )
+}
+
+pub fn cleared_in(request: &Message) -> usize {
+    request.text().matches(tokwise::prune::PLACEHOLDER).count()
+}
