@@ -45,18 +45,28 @@ def events_and_whole(path, model):
 class Upstream:
     """`seen` holds each request's headers and body. A stream waits after its first event while `flowing` is clear."""
 
-    def __init__(self, remembers=True):
+    def __init__(self, remembers=True, tls=None):
         self.seen, self.remembers, self.held = [], remembers, 0
         self.loop, self.flowing = asyncio.new_event_loop(), asyncio.Event()
+        self.answering = asyncio.Event()
         self.flowing.set()
-        self.server = self.loop.run_until_complete(asyncio.start_server(self.serve, "127.0.0.1", 0, backlog=2048))
-        self.url = f"http://127.0.0.1:{self.server.sockets[0].getsockname()[1]}"
+        self.answering.set()
+        self.server = self.loop.run_until_complete(
+            asyncio.start_server(self.serve, "127.0.0.1", 0, backlog=2048, ssl=tls)
+        )
+        self.port = self.server.sockets[0].getsockname()[1]
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
 
     def hold(self):
         self.flowing.clear()
 
+    def fall_silent(self):
+        """A whole answer then waits before its headers."""
+        self.answering.clear()
+
     def release(self):
+        self.loop.call_soon_threadsafe(self.answering.set)
         self.loop.call_soon_threadsafe(self.flowing.set)
 
     async def serve(self, reader, writer):
@@ -73,8 +83,11 @@ class Upstream:
 
     async def answer(self, path, request, writer):
         whole, events = events_and_whole(path, request.get("model"))
+        if "/chat/" in path and not request.get("stream_options"):
+            events = [event for event in events if "usage" not in event]
         if not request.get("stream") and ":stream" not in path:
             body = json.dumps(whole).encode()
+            await self.answering.wait()
             writer.write(
                 b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
             )

@@ -154,7 +154,11 @@ class CacheMiss(Record):
 
 
 class Outcome(Record):
-    """One request that passed through a transport. The savings are negative for a loss."""
+    """One request that passed through a transport. The savings are negative for a loss.
+
+    Where the provider reported no usage, `usage.known` is False. If the request was also edited, `is_worst_case` is
+    True: `saved_tokens` is then None, and `saved_usd` is the loss that was booked, or None where none is expected.
+    """
 
     conversation: str
     model: str
@@ -164,8 +168,9 @@ class Outcome(Record):
     cost_usd: Decimal | None
     input_cost_usd: Decimal | None
     cleared_results: int
-    saved_tokens: int
+    saved_tokens: int | None
     saved_usd: Decimal | None
+    is_worst_case: bool
     miss: CacheMiss | None
 
     _shown = ("model", "cost_usd", "saved_tokens", "saved_usd", "miss")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from tokwise import _native
+from tokwise import _callback, _keepalive, _native
 from tokwise._inputs import engine
 from tokwise._results import Outcome
 
@@ -18,12 +18,23 @@ if TYPE_CHECKING:
 
     from tokwise._types import PolicyName, Settings, Tokenizer
 
+# After these errors of httpx the provider has not seen the request. After any other it may bill it.
+_NOT_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol", "LocalProtocolError")
+_ABOUT_THE_OLD_BODY = (
+    "content-length",
+    "transfer-encoding",
+    "content-encoding",
+    "content-md5",
+    "content-digest",
+    "digest",
+)
+
 
 class Transport:
     """Measures and prunes each request, and books it. One object serves sync and async clients.
 
     `ledger` is a path or URL, True for the one that the command uses, or False for none.
-    `on_outcome` is called with each answered request; `last` holds the latest.
+    `on_outcome`, sync or async, is called with each request that is booked; `last` holds the latest.
     `transport` sends the requests; by default a plain client does, with the environment's proxies.
     """
 
@@ -79,33 +90,59 @@ class Transport:
                 )
             return self._clients[kind]
 
-    def _prepare(self, request: Any, body: bytes) -> tuple[Any, _native.Exchange | None]:
-        exchange = self._meter().prepare(request.url.path, request.headers.get("content-encoding", ""), body)
-        if exchange is None or (exchange.body is None and exchange.beta is None):
-            return request, exchange
-        headers, pruned = request.headers.copy(), exchange.body
-        for name in ("content-length", "transfer-encoding", *(("content-encoding",) if pruned else ())):
-            headers.pop(name, None)
+    def _prepare(self, request: Any, body: bytes | None) -> tuple[Any, _native.Exchange | None]:
+        """The request to send, and its place in the books. `body` is None for a request that is not metered."""
+        headers, exchange = request.headers.copy(), None
+        authorization, labels = headers.get("authorization", ""), headers.get(_native.LABEL_HEADER, "")
+        is_signed = _native.Meter.is_signed(authorization, request.url.query.decode())
+        # A signature that covers the label header would not survive its removal.
+        if not (is_signed and _native.LABEL_HEADER in authorization):
+            headers.pop(_native.LABEL_HEADER, None)
+
+        path, encoding = request.url.path, headers.get("content-encoding", "")
+        if body is not None:
+            exchange = self._meter().prepare(body, path=path, encoding=encoding, is_signed=is_signed, labels=labels)
+        elif request.method == "POST":
+            self._meter().let_pass(path)
+            _log_notices(self._meter())
+
         betas = headers.get_list("anthropic-beta", split_commas=True)
-        if exchange.beta and exchange.beta not in betas:
+        if exchange and exchange.beta and exchange.beta not in betas:
             headers["anthropic-beta"] = ",".join([*betas, exchange.beta])
-        changed = type(request)(
-            request.method, request.url, headers=headers, content=pruned or body, extensions=request.extensions
-        )
-        return changed, exchange
+        if exchange and (edited := exchange.body) is not None:
+            for name in _ABOUT_THE_OLD_BODY:
+                headers.pop(name, None)
+            content = {"content": edited}
+        else:
+            content = {"stream": request.stream}
+        extensions = dict(request.extensions)
+        outgoing = type(request)(request.method, request.url, headers=headers, extensions=extensions, **content)
+        if isinstance(outgoing.stream, _library(request).ByteStream):
+            # A transport of the user's own may ask for `content`, which httpx allows only once it has been read.
+            outgoing.read()
+        return outgoing, exchange
+
+    def _book(self, exchange: _native.Exchange | None) -> Outcome | None:
+        if exchange is None:
+            return None
+        meter = self._meter()
+        fields = meter.settle(exchange)
+        _log_notices(meter)
+        if fields is None:
+            return None
+        self.last = outcome = Outcome(**fields)
+        return outcome
 
     def _settle(self, exchange: _native.Exchange | None) -> None:
-        meter = self._meter()
-        fields = meter.settle(exchange) if exchange else None
-        _log_notices(meter)
-        if fields:
-            fields["usage"] |= {"known": True, "cost_usd": fields["cost_usd"]}
-            self.last = outcome = Outcome(**fields)
-            if self._on_outcome:
-                self._on_outcome(outcome)
+        if (outcome := self._book(exchange)) and self._on_outcome:
+            _callback.call(self._on_outcome, outcome)
+
+    async def _settle_async(self, exchange: _native.Exchange | None) -> None:
+        if (outcome := self._book(exchange)) and self._on_outcome:
+            await _callback.call_async(self._on_outcome, outcome)
 
     def _relay(self, response: Any, exchange: _native.Exchange | None) -> Any:
-        library, source, settle = _library(response), response.stream, self._settle
+        library, source, transport = _library(response), response.stream, self
         if exchange is None:
             return library.Response(
                 response.status_code, headers=response.headers, stream=source, extensions=response.extensions
@@ -128,38 +165,45 @@ class Transport:
                 try:
                     source.close()
                 finally:
-                    settle(exchange)
+                    transport._settle(exchange)
 
             async def aclose(self) -> None:
                 try:
                     await source.aclose()
                 finally:
-                    settle(exchange)
+                    await transport._settle_async(exchange)
 
         return library.Response(
             response.status_code, headers=response.headers, stream=Tee(), extensions=response.extensions
         )
 
     def handle_request(self, request: Any) -> Any:
-        client, exchange = self._client(request, "Client"), None
-        if _generates(request):
-            request, exchange = self._prepare(request, request.read())
+        client = self._client(request, "Client")
+        request, exchange = self._prepare(request, request.read() if _generates(request) else None)
+        if self._inner is None:
+            request.extensions["trace"] = _keepalive.tracer(request.extensions.get("trace"))
         try:
             return self._relay(client.send(request, stream=True), exchange)
-        except BaseException:
+        except BaseException as error:
+            _note_failure(error, request, exchange)
             self._settle(exchange)
             raise
 
     async def handle_async_request(self, request: Any) -> Any:
         from anyio import to_thread
 
-        client, exchange = self._client(request, "AsyncClient"), None
+        client = self._client(request, "AsyncClient")
         if _generates(request):
             request, exchange = await to_thread.run_sync(self._prepare, request, await request.aread())
+        else:
+            request, exchange = self._prepare(request, None)
+        if self._inner is None:
+            request.extensions["trace"] = _keepalive.async_tracer(request.extensions.get("trace"))
         try:
             return self._relay(await client.send(request, stream=True), exchange)
-        except BaseException:
-            self._settle(exchange)
+        except BaseException as error:
+            _note_failure(error, request, exchange)
+            await self._settle_async(exchange)
             raise
 
     def _flush(self) -> None:
@@ -202,6 +246,12 @@ def _generates(request: Any) -> bool:
     return request.method == "POST" and _native.Meter.reads(request.url.path)
 
 
+def _note_failure(error: BaseException, request: Any, exchange: _native.Exchange | None) -> None:
+    library = _library(request)
+    if exchange and not isinstance(error, tuple(getattr(library, name) for name in _NOT_SENT)):
+        exchange.await_answer()
+
+
 def _log_notices(meter: _native.Meter) -> None:
     for notice in meter.take_notices():
         import logging
@@ -219,7 +269,9 @@ def _client(kind: str, policy: PolicyName, options: dict[str, Any]) -> Any:
     from importlib import import_module
 
     library = sys.modules.get("httpx2") or sys.modules.get("httpx") or import_module("httpx2")
-    return getattr(library, kind)(transport=Transport(policy, **options), follow_redirects=True)
+    # Gemini's SDK takes the client's time-out, and httpx's own is 5 s. This one is Anthropic's and OpenAI's default.
+    timeout = library.Timeout(600, connect=5.0)
+    return getattr(library, kind)(transport=Transport(policy, **options), follow_redirects=True, timeout=timeout)
 
 
 def http_client(policy: PolicyName = "off", **options: Any) -> Any:
