@@ -6,14 +6,20 @@ import pytest
 from processes import tokwise
 
 hub, tokenizers, jinja2 = (pytest.importorskip(name) for name in ("huggingface_hub", "tokenizers", "jinja2"))
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = "openai-community/gpt2"
+# The model has no chat template, so it gets one that uses its special token and has a default system prompt.
+TEMPLATE = (
+    "{% if messages[0].role != 'system' %}system: Be kind.<|endoftext|>{% endif %}"
+    "{% for message in messages %}{{ message.role }}: {{ message.content }}<|endoftext|>{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}"
+)
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
-    for name in ("tokenizer.json", "tokenizer_config.json"):
-        hub.hf_hub_download(MODEL, name, local_dir=folder)
+    hub.hf_hub_download(MODEL, "tokenizer.json", local_dir=folder)
+    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": TEMPLATE}))
     return folder
 
 
@@ -21,8 +27,7 @@ def folder(tmp_path_factory):
 def test_the_count_is_that_of_the_rendered_template(home, folder, opening):
     turns = [("user", "Größe 大きさ 😀?"), ("assistant", "fn main() {\n    1234\n}"), ("user", "  Why?\n")]
     messages = opening + [{"role": role, "content": text} for role, text in turns]
-    template = jinja2.Template(json.loads((folder / "tokenizer_config.json").read_text())["chat_template"])
-    prompt = template.render(messages=messages, add_generation_prompt=True)
+    prompt = jinja2.Template(TEMPLATE).render(messages=messages, add_generation_prompt=True)
     want = len(
         tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(prompt, add_special_tokens=False).ids
     )
