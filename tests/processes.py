@@ -23,10 +23,9 @@ def environment(home):
     return {"HOME": str(home), "PATH": os.environ["PATH"]}
 
 
-def tokwise(home, *arguments, **options):
-    return subprocess.run(
-        [TOKWISE, *map(str, arguments)], env=environment(home), capture_output=True, text=True, **options
-    )
+def tokwise(home, *arguments, variables=None, **options):
+    env = environment(home) | (variables or {})
+    return subprocess.run([TOKWISE, *map(str, arguments)], env=env, capture_output=True, text=True, **options)
 
 
 def savings(home, *flags):
@@ -59,11 +58,12 @@ def conversation(name, turns, size=4000):
 
 
 class Proxy:
-    def __init__(self, home, upstream, *flags):
+    def __init__(self, home, upstream, *flags, variables=None):
         Path(home).mkdir(exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=home, delete=False) as log:
             command = [TOKWISE, "proxy", "--listen", "127.0.0.1:0", "--upstream", upstream.url, *map(str, flags)]
-            self.process, self.log = subprocess.Popen(command, env=environment(home), stderr=log), Path(log.name)
+            self.process = subprocess.Popen(command, env=environment(home) | (variables or {}), stderr=log)
+            self.log = Path(log.name)
         self.port = int(
             wait_until(lambda: re.search(r"listening on http://127.0.0.1:(\d+)\n", self.log.read_text()))[1]
         )
@@ -128,7 +128,17 @@ class Postgres:
             "-addext",
             "basicConstraints=critical,CA:FALSE",
         )
-        (self.folder / "data/pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 scram-sha-256\n")
+        # The role `certified` logs in with a certificate of version 1, as PostgreSQL's manual makes them.
+        request = "req -new -newkey rsa:2048 -nodes -subj /CN=certified -keyout client.key -out client.csr"
+        signing = "x509 -req -in client.csr -days 2 -signkey client.key -out client.crt"
+        self.run("openssl", *request.split())
+        self.run("openssl", *signing.split())
+        rules = [
+            "hostssl all certified 127.0.0.1/32 cert",
+            "hostssl all all 127.0.0.1/32 scram-sha-256",
+            "local all all scram-sha-256",
+        ]
+        (self.folder / "data/pg_hba.conf").write_text("\n".join(rules))
         self.url = f"postgres://tokwise:{self.PASSWORD}@127.0.0.1:{self.port}/postgres"
         self.start()
 
@@ -147,7 +157,9 @@ class Postgres:
         return self.run(POSTGRES / "psql", "-Atc", text, self.url).strip()
 
     def start(self):
-        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c ssl=on"
+        options = (
+            f"-p {self.port} -c listen_addresses=127.0.0.1 -k {self.folder} -c ssl=on -c ssl_ca_file=../client.crt"
+        )
         self.run(POSTGRES / "pg_ctl", "-D", "data", "-l", "log", "-o", options, "start")
 
     def stop(self):

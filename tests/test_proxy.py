@@ -1,10 +1,12 @@
 import gzip
 import json
+import resource
 import signal
 import subprocess
 import sys
 
-from processes import TOKWISE, Proxy, conversation, environment, savings, wait_until
+import pytest
+from processes import TOKWISE, Proxy, conversation, environment, savings, tokwise, wait_until
 
 PRUNING = ("--policy", "threshold", "--tokenizer", "chars", "--protect", "1500", "--minimum", "2000")
 STREAM = conversation("a", 1) | {"stream": True}
@@ -91,12 +93,36 @@ def test_run_keeps_the_users_upstream_and_passes_on_the_exit_status(home, upstre
 import os, urllib.request
 body = {json.dumps(conversation("a", 1)).encode()}
 urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body).read()
-print(os.environ["ENABLE_TOOL_SEARCH"])
 raise SystemExit(7)"""
     variables = environment(home) | {"ANTHROPIC_BASE_URL": upstream.url}
     done = subprocess.run(
         [TOKWISE, "run", "--", sys.executable, "-c", agent], env=variables, capture_output=True, text=True
     )
-    assert (done.returncode, done.stdout) == (7, "true\n")
+    assert done.returncode == 7
     # The mock reports no cache figures, so no share is shown.
     assert done.stderr == "tokwise: 1 request; 1,000 tokens in, 20 out; $0.0055 at list prices\n"
+
+
+@pytest.mark.parametrize(("is_third_party", "want"), [(False, "true"), (True, "unset")])
+def test_run_turns_tool_search_on_only_for_anthropic_itself(home, upstream, is_third_party, want):
+    flags = ["--upstream", upstream.url] if is_third_party else []
+    assert tokwise(home, "run", *flags, "--", "sh", "-c", "echo ${ENABLE_TOOL_SEARCH-unset}").stdout == f"{want}\n"
+
+
+def test_run_serves_more_streams_than_its_own_limit_on_files_allows_and_leaves_the_agents_limit(home, upstream):
+    agent = f"""
+import http.client, os, resource
+clients = [http.client.HTTPConnection(os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://")) for _ in range(90)]
+for client in clients:
+    client.request("POST", "/v1/messages", {json.dumps(STREAM)!r})
+streams = [client.getresponse() for client in clients]
+print({{stream.status for stream in streams}}, resource.getrlimit(resource.RLIMIT_NOFILE)[0])"""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+
+    upstream.hold()
+    done = tokwise(
+        home, "run", "--upstream", upstream.url, "--", sys.executable, "-c", agent, preexec_fn=limit, timeout=60
+    )
+    assert done.stdout == "{200} 128\n", done.stderr
