@@ -1,7 +1,7 @@
 //! Opens one of our SQLite files: private to its owner, migrated, and safe for many processes.
 
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
@@ -10,6 +10,10 @@ use crate::{Failure, newer_release};
 
 /// How long a caller who is not in live traffic waits for another process's lock.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+
+/// What SQLite appends to a file's name for its log, and for the log's index.
+pub(super) const LOG: &str = "-wal";
+pub(super) const INDEX: &str = "-shm";
 
 pub(crate) struct Schema {
     /// Tells our files from other programs'.
@@ -98,16 +102,13 @@ fn create_private(path: &Path) -> std::io::Result<()> {
         return Ok(());
     }
     let path = std::path::absolute(path)?;
-    let folder = path.parent().unwrap_or(&path);
-    folders.recursive(true).create(folder)?;
+    folders.recursive(true).create(path.parent().unwrap_or(&path))?;
 
     // A file that was moved away leaves the index of its log behind. A process that still has that file open goes
-    // on using the index, so the new file must get one of its own. The lock spares an index that is already new.
-    let locked_folder = File::open(folder).ok().filter(lock_soon);
-    if locked_folder.is_some() && !path.exists() {
-        let mut index = path.clone().into_os_string();
-        index.push("-shm");
-        drop(std::fs::remove_file(index));
+    // on using the index, so the new file must get one of its own.
+    let lock = lock_folder_of(&path);
+    if lock.is_some() && !path.exists() {
+        drop(std::fs::remove_file(beside(&path, INDEX)));
     }
     match file.write(true).create_new(true).open(&path) {
         Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
@@ -115,15 +116,25 @@ fn create_private(path: &Path) -> std::io::Result<()> {
     }
 }
 
-/// Our own processes hold the lock for an instant. Another program may hold it for good, so the wait is short.
-fn lock_soon(folder: &File) -> bool {
+/// The path of the log or the index that belongs to a file.
+pub(super) fn beside(path: &Path, ending: &str) -> PathBuf {
+    // SQLite keeps them beside the file that a link leads to.
+    let mut name = path.canonicalize().unwrap_or_else(|_| path.into()).into_os_string();
+    name.push(ending);
+    name.into()
+}
+
+/// Keeps our other processes from making a new log or index while this one removes an old one.
+/// They hold the lock for an instant. Another program may hold it for good, so the wait is short.
+pub(super) fn lock_folder_of(path: &Path) -> Option<File> {
+    let folder = File::open(std::path::absolute(path).ok()?.parent()?).ok()?;
     let started = Instant::now();
     loop {
         match folder.try_lock() {
             Err(TryLockError::WouldBlock) if started.elapsed() < Duration::from_millis(500) => {
                 std::thread::sleep(Duration::from_millis(1));
             }
-            tried => return tried.is_ok(),
+            tried => return tried.ok().map(|()| folder),
         }
     }
 }

@@ -44,10 +44,12 @@ impl Sqlite {
         lock_patience: Duration,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Failure> {
+        self.memory.close_if_moved();
         self.books.hold().on(&self.path, lock_patience, work)
     }
 
     fn with_memory<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, Failure> {
+        self.books.close_if_moved();
         // The slot is taken first, so that the requests that queue for it learn of a failure without repeating it.
         let mut held = self.memory.hold();
         self.rest.attempt(|| held.on(&self.path, MEMORY_PATIENCE, work))
