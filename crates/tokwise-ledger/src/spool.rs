@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use crate::sqlite::file::{PATIENCE, Schema};
 use crate::{Failure, Ledger, data_folder};
@@ -60,13 +60,33 @@ impl Spool {
 
     /// Returns how many did not fit.
     pub fn push(&mut self, entries: &[String]) -> Result<u64, Failure> {
+        self.insert("INSERT INTO waiting (entry) VALUES (?)", entries)
+    }
+
+    /// As `push`, but without what is there already, since several processes can be refused the same entry.
+    pub fn push_new(&mut self, entries: &[String]) -> Result<u64, Failure> {
+        self.connection.execute_batch("CREATE INDEX IF NOT EXISTS waiting_by_entry ON waiting (entry)")?;
+        let insert = "INSERT INTO waiting (entry) SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM waiting WHERE entry = ?1)";
+        self.insert(insert, entries)
+    }
+
+    fn insert(&mut self, statement: &str, entries: &[String]) -> Result<u64, Failure> {
         let room = self.capacity.saturating_sub(self.depth()?).min(entries.len() as u64);
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for entry in &entries[..room as usize] {
-            transaction.prepare_cached("INSERT INTO waiting (entry) VALUES (?)")?.execute([entry])?;
+            transaction.prepare_cached(statement)?.execute([entry])?;
         }
         transaction.commit()?;
         Ok(entries.len() as u64 - room)
+    }
+
+    /// Moves every entry to another spool. No other process can add to this one or move it meanwhile.
+    pub fn move_to(&self, other: &mut Self) -> Result<(), Failure> {
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        let mut take =
+            |entries: Vec<String>| if other.push(&entries)? == 0 { Ok(()) } else { Err("it is full".into()) };
+        while self.hand_over(&mut take)? {}
+        Ok(transaction.commit()?)
     }
 
     /// Hands over the oldest entries, and forgets them only once that has worked. Returns whether there were any.

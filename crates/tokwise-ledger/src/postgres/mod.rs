@@ -193,9 +193,11 @@ impl Backend for Postgres {
     }
 
     fn is_refusal(&self, failure: &Failure) -> bool {
+        let Some(error) = failure.downcast_ref().and_then(tokio_postgres::Error::as_db_error) else { return false };
         // These classes are a bad value, a broken constraint, a limit on size, and a trigger's exception.
-        let code = failure.downcast_ref().and_then(tokio_postgres::Error::code);
-        code.is_some_and(|code| ["22", "23", "54", "P0"].iter().any(|class| code.code().starts_with(class)))
+        let is_about_a_value = ["22", "23", "54", "P0"].iter().any(|class| error.code().code().starts_with(class));
+        // A policy on rows has the same code as a missing right, which is no fault of one entry.
+        is_about_a_value || error.routine() == Some("ExecWithCheckOptions")
     }
 
     fn append(&self, entries: &[Entry], _: Duration) -> Result<u64, Failure> {

@@ -90,7 +90,7 @@ impl Courier {
             return;
         }
         let all = entries.len() as u64;
-        let lost = self.paths().and_then(|paths| Spool::open(&paths.refused)?.push(entries)).unwrap_or(all);
+        let lost = self.paths().and_then(|paths| Spool::open(&paths.refused)?.push_new(entries)).unwrap_or(all);
         self.refused.fetch_add(all - lost, Relaxed);
         self.lose(lost);
     }
@@ -99,12 +99,7 @@ impl Courier {
     pub fn requeue_refused(&self) {
         let requeue = || -> Result<(), Failure> {
             let Some(refused) = Spool::open_existing(&self.paths()?.refused)? else { return Ok(()) };
-            let mut waiting = self.open_spool()?;
-            while refused.hand_over(|entries| match waiting.push(&entries)? {
-                0 => Ok(()),
-                _ => Err("the spool is full".into()),
-            })? {}
-            Ok(())
+            refused.move_to(&mut self.open_spool()?)
         };
         // After a failure they stay where they are.
         drop(requeue());

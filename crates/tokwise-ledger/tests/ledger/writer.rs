@@ -88,6 +88,38 @@ fn a_file_that_is_moved_while_two_have_it_open_takes_its_entries_along() {
 
 #[test]
 #[cfg(unix)]
+fn a_backup_that_takes_the_place_of_an_open_file_stays_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let [path, backup] = ["ledger.db", "backup.db"].map(|name| folder.path().join(name));
+    Ledger::at(&backup).unwrap().append(&(0..600).map(|_| call("old", "t", 1)).collect::<Vec<_>>()).unwrap();
+    let ledgers = [Ledger::at(&path).unwrap(), Ledger::at(&path).unwrap()];
+    let book = || ledgers.iter().for_each(|ledger| _ = ledger.append(&[call("new", "t", 1)]).unwrap());
+    book();
+    std::fs::rename(&backup, &path).unwrap();
+    book();
+    drop(ledgers);
+    assert_eq!(calls(path), 602);
+}
+
+#[test]
+fn an_entry_is_set_aside_once_however_many_processes_try_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("ledger.db");
+    let ledger = Ledger::at(&path).unwrap();
+    ledger.append(&[]).unwrap();
+    let choosy = "CREATE TRIGGER choosy BEFORE INSERT ON calls BEGIN SELECT RAISE(ABORT, 'not today'); END";
+    Connection::open(&path).unwrap().execute_batch(choosy).unwrap();
+    let warnings = run(&ledger, folder.path(), &["a", "b"]);
+    assert!(warnings.contains("not today") && warnings.contains("2 entries are refused"), "{warnings}");
+
+    for _ in 0..3 {
+        std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| run(&ledger, folder.path(), &[]))));
+    }
+    assert_eq!(Writer::left_in_spools(&ledger, Some(folder.path().into())), 2);
+}
+
+#[test]
+#[cfg(unix)]
 fn an_entry_that_postgresql_refuses_holds_up_no_other_and_is_not_lost() {
     let Some(server) = crate::server::Server::start() else { return };
     let folder = tempfile::tempdir().unwrap();
@@ -104,4 +136,23 @@ fn an_entry_that_postgresql_refuses_holds_up_no_other_and_is_not_lost() {
     server.sql("latin", "ALTER TABLE tokwise_calls DROP CONSTRAINT choosy");
     let _writer = start();
     wait_until(|| sources(&ledger) == ["U+0141ukasz", "banned", "plain"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn an_entry_that_a_policy_on_rows_refuses_holds_up_no_other() {
+    let Some(server) = crate::server::Server::start() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let url = server.new_database("guarded");
+    Ledger::at(&url).unwrap().append(&[]).unwrap();
+    server.sql(
+        "guarded",
+        "CREATE ROLE member LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO member; \
+         ALTER TABLE tokwise_calls ENABLE ROW LEVEL SECURITY; \
+         CREATE POLICY choosy ON tokwise_calls USING (true) WITH CHECK (source <> 'banned')",
+    );
+    let ledger = Ledger::at(url.replace("tokwise@", "member@")).unwrap();
+    let writer = Writer::start(ledger.clone(), Some(folder.path().into()), |_| ());
+    ["banned", "plain"].iter().for_each(|source| writer.book(call(source, "t", 1)));
+    wait_until(|| writer.refused() == 1 && sources(&ledger) == ["plain"]);
 }
