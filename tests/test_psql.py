@@ -33,6 +33,8 @@ def test_variables_give_what_the_url_leaves_out(home, database):
     login = {"PGUSER": "tokwise", "PGPASSWORD": database.PASSWORD, "PGDATABASE": "postgres"}
     assert fault(home, "postgres://", PGHOST="127.0.0.1", PGPORT=database.port, **login) == ""
     assert fault(home, database.url, PGUSER="other", PGPASSWORD="wrong", PGDATABASE="missing") == ""
+    harmless = {"PGSSLCERT": home / "missing.crt", "PGTARGETSESSIONATTRS": "prefer-standby"}
+    assert fault(home, f"{database.url}?gssencmode=disable", **harmless) == ""
 
 
 def test_the_password_file_is_read_unless_others_can_read_it(home, database):

@@ -118,12 +118,19 @@ impl Settings {
         }
 
         let unstated = VARIABLES.into_iter().filter(|(key, _)| !values.contains_key(*key));
-        let inherited: Vec<_> = unstated
-            .filter_map(|(key, name)| Some((key, variable(name)?)))
-            .filter(|(key, value)| !value.is_empty() && (*key, value.as_str()) != ("port", USUAL_PORT))
-            .collect();
+        let inherited =
+            unstated.filter_map(|(key, name)| Some((key, variable(name).filter(|value| !value.is_empty())?)));
+        let mut inherited: Vec<_> = inherited.collect();
+        values.extend(inherited.iter().map(|(key, value)| (key.to_string(), value.clone())));
+
+        // A variable that leads to the same tables must not change the name, or their spool would not be found.
+        inherited.retain(|(key, value)| match *key {
+            "port" => value != USUAL_PORT,
+            "user" => !values.contains_key("dbname"),
+            "options" => value.contains("search_path"),
+            _ => true,
+        });
         let name = parts.name(&inherited);
-        values.extend(inherited.into_iter().map(|(key, value)| (key.to_owned(), value)));
         Ok(Self { name, values })
     }
 
@@ -164,10 +171,18 @@ impl Settings {
 
     /// The settings that nobody has taken, which are the driver's own.
     pub fn into_config(mut self) -> Result<tokio_postgres::Config, Failure> {
-        // The driver has no name for a primary, but a primary is the server that takes writes.
-        if let Some(wanted) = self.values.get_mut("target_session_attrs").filter(|wanted| *wanted == "primary") {
-            *wanted = "read-write".into();
+        // The driver tells a primary from a standby only by whether it takes writes.
+        if let Some(wanted) = self.values.get_mut("target_session_attrs") {
+            *wanted = match wanted.as_str() {
+                "primary" => "read-write",
+                "standby" => "read-only",
+                "prefer-standby" => "any",
+                other => other,
+            }
+            .into();
         }
+        // The driver has no GSSAPI, which matters only where it is required.
+        self.values.retain(|key, value| key != "gssencmode" || value == "require");
         let quoted =
             |(key, value): (String, String)| format!("{key}='{}'", value.replace('\\', "\\\\").replace('\'', "\\'"));
         Ok(self.values.into_iter().map(quoted).collect::<Vec<_>>().join(" ").parse()?)
@@ -218,6 +233,13 @@ mod tests {
     fn the_name_holds_the_variables_that_choose_the_ledger_and_no_others() {
         let variables = [("PGHOST", "h"), ("PGPORT", "5432"), ("PGUSER", "other"), ("PGPASSWORD", "secret")];
         assert_eq!(read("postgres://u@/db", &variables).name, "postgres://u@/db?host=h");
+        let same_tables = [("PGUSER", "other"), ("PGOPTIONS", "-c statement_timeout=60000")];
+        assert_eq!(read("postgres://a/db", &same_tables).name, "postgres://a/db");
+        assert_eq!(read("postgres://a", &same_tables).name, "postgres://a?user=other");
+        assert_eq!(
+            read("postgres://a/db", &[("PGOPTIONS", "-csearch_path=b")]).name,
+            "postgres://a/db?options=-csearch_path=b"
+        );
         assert_eq!(read("POSTGRES://u:secret@a/b c", &variables).name, "postgres://u@a/b%20c");
     }
 }

@@ -42,6 +42,8 @@ impl Tls {
 
         let key = settings.take("sslkey").map(PathBuf::from).or_else(|| usual_file("postgresql.key"));
         let identity = match settings.take("sslcert") {
+            // As in `psql`, a certificate that is not there is not offered.
+            Some(certificate) if !Path::new(&certificate).exists() => None,
             Some(certificate) => Some(identity(certificate.as_ref(), key, &provider)?),
             // A file that nobody named may be meant for another database, so one that we cannot use is no error.
             None => usual_file("postgresql.crt").and_then(|certificate| identity(&certificate, key, &provider).ok()),
