@@ -100,23 +100,39 @@ impl Upstreams {
             (None, None) => return Err(UNPLACED),
         };
         let base = url.path().trim_end_matches('/');
-        url.set_path(&format!("{base}{}", self.path_under(base, route)));
+        let path = if self.all.is_some() { under_shared_base(base, route) } else { under_own_base(base, route, uri) };
+        url.set_path(&format!("{base}{path}"));
         let query = url.query().into_iter().chain(uri.query()).collect::<Vec<_>>().join("&");
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
         Ok(url)
     }
+}
 
-    /// The request's path, less its version where the base URL has one already.
-    fn path_under<'r>(&self, base: &str, route: &'r Route) -> &'r str {
-        let own_version = base.rsplit('/').next().filter(|segment| is_version(segment));
-        // A base URL for OpenAI's API is whole, wherever its version stands, as in `/v1beta/openai`.
-        let is_whole =
-            route.provider == Some(Provider::OpenAi) && (self.all.is_none() || base.split('/').any(is_version));
-        let droppable = [own_version, (is_whole || own_version.is_some()).then_some("v1")];
-        let without =
-            |version: &str| route.path.strip_prefix('/')?.strip_prefix(version).filter(|rest| rest.starts_with('/'));
-        droppable.into_iter().flatten().find_map(without).unwrap_or(&route.path)
+/// The path under `--upstream`, whose own version takes the place of the client's.
+fn under_shared_base<'r>(base: &str, route: &'r Route) -> &'r str {
+    // Google and others serve OpenAI's API in a folder under their own version, as in `/v1beta/openai`.
+    let base = base.strip_suffix("/openai").filter(|_| route.provider == Some(Provider::OpenAi)).unwrap_or(base);
+    match base.rsplit('/').next().filter(|segment| is_version(segment)) {
+        Some(version) => without(version, &route.path).or(without("v1", &route.path)).unwrap_or(&route.path),
+        None => &route.path,
     }
+}
+
+/// The path under one provider's base URL, which is the one that the client would have asked for without us.
+fn under_own_base<'r>(base: &str, route: &'r Route, uri: &'r Uri) -> &'r str {
+    if base.ends_with("/v1") || route.provider == Some(Provider::OpenAi) {
+        without("v1", uri.path()).unwrap_or(uri.path())
+    } else if base.is_empty() {
+        // A bare host needs the version that the client may have left out.
+        &route.path
+    } else {
+        uri.path()
+    }
+}
+
+/// The path without this first segment, if it starts with it.
+fn without<'p>(segment: &str, path: &'p str) -> Option<&'p str> {
+    path.strip_prefix('/')?.strip_prefix(segment).filter(|rest| rest.starts_with('/'))
 }
 
 /// Such as `v4` or `v1beta1`.
@@ -181,6 +197,7 @@ mod tests {
             ("/v1beta/openai", "/v1/chat/completions", "/v1beta/openai/chat/completions"),
             ("/v1/team/anthropic", "/v1/messages", "/v1/team/anthropic/v1/messages"),
             ("/v1beta", "/v1beta/models/m:countTokens", "/v1beta/models/m:countTokens"),
+            ("/v2/pod/openai", "/v1/chat/completions", "/v2/pod/openai/v1/chat/completions"),
             ("/v2ray", "/v1/responses", "/v2ray/v1/responses"),
             ("/v1", "//other.invalid/x", "/v1//other.invalid/x"),
         ];
@@ -189,9 +206,23 @@ mod tests {
             upstreams.set_all(&format!("http://gateway.invalid{base}")).unwrap();
             assert_eq!(url(&upstreams, target, "x-api-key: sk-or-a").unwrap(), format!("http://gateway.invalid{path}"));
         }
-        let mut upstreams = Upstreams::default();
-        upstreams.set(Provider::OpenAi, "http://gateway.invalid/openai/").unwrap();
-        assert_eq!(url(&upstreams, "/v1/responses", "").unwrap(), "http://gateway.invalid/openai/responses");
+    }
+
+    #[test]
+    fn a_providers_own_base_url_gets_the_path_that_the_client_would_have_sent_it() {
+        let cases = [
+            (Provider::OpenAi, "/openai/", "/v1/responses", "/openai/responses"),
+            (Provider::Anthropic, "/api/v2", "/v1/messages", "/api/v2/v1/messages"),
+            (Provider::Anthropic, "/anthropic", "/messages", "/anthropic/messages"),
+            (Provider::Anthropic, "/v1", "/messages", "/v1/messages"),
+            (Provider::Anthropic, "/v1", "/v1/messages", "/v1/messages"),
+            (Provider::Anthropic, "", "/messages", "/v1/messages"),
+        ];
+        for (provider, base, target, path) in cases {
+            let mut upstreams = Upstreams::default();
+            upstreams.set(provider, &format!("http://gateway.invalid{base}")).unwrap();
+            assert_eq!(url(&upstreams, target, "").unwrap(), format!("http://gateway.invalid{path}"));
+        }
     }
 
     #[test]
