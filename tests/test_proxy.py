@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 
-import pytest
 from processes import TOKWISE, Proxy, conversation, environment, savings, tokwise, wait_until
 
 PRUNING = ("--policy", "threshold", "--tokenizer", "chars", "--protect", "1500", "--minimum", "2000")
@@ -103,10 +102,15 @@ raise SystemExit(7)"""
     assert done.stderr == "tokwise: 1 request; 1,000 tokens in, 20 out; $0.0055 at list prices\n"
 
 
-@pytest.mark.parametrize(("is_third_party", "want"), [(False, "true"), (True, "unset")])
-def test_run_turns_tool_search_on_only_for_anthropic_itself(home, upstream, is_third_party, want):
-    flags = ["--upstream", upstream.url] if is_third_party else []
-    assert tokwise(home, "run", *flags, "--", "sh", "-c", "echo ${ENABLE_TOOL_SEARCH-unset}").stdout == f"{want}\n"
+def test_run_turns_tool_search_on_only_for_anthropic_itself(home, upstream):
+    def tool_search(*flags, **variables):
+        return tokwise(
+            home, "run", *flags, "--", "sh", "-c", "printf %s $ENABLE_TOOL_SEARCH", variables=variables
+        ).stdout
+
+    assert (tool_search(), tool_search(OPENAI_BASE_URL=upstream.url)) == ("true", "true")
+    assert tool_search("--upstream", upstream.url) == tool_search(ANTHROPIC_BASE_URL=upstream.url) == ""
+    assert tool_search(CLAUDE_CODE_USE_BEDROCK="1") == ""
 
 
 def test_run_serves_more_streams_than_its_own_limit_on_files_allows_and_leaves_the_agents_limit(home, upstream):

@@ -21,6 +21,8 @@ const BASE_URLS: [(&str, Provider, &str); 3] = [
     ("OPENAI_BASE_URL", Provider::OpenAi, "/v1"),
     ("GOOGLE_GEMINI_BASE_URL", Provider::Gemini, ""),
 ];
+/// Each has Claude Code talk to a cloud in place of Anthropic, past any base URL that we set.
+const CLOUD_SWITCHES: [&str; 3] = ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"];
 const MOST_WARNINGS: usize = 10;
 
 /// Run an agent behind a proxy of its own, and end with a summary
@@ -46,7 +48,8 @@ impl Run {
                 .context(variable)?;
         }
         let upstreams = self.serving.overriding(upstreams)?;
-        let reaches_anthropic = upstreams.reaches_the_vendor(Provider::Anthropic);
+        let is_on = |switch: &&str| set_by_user(switch).is_some_and(|value| !matches!(&*value, "0" | "false"));
+        let reaches_anthropic = !CLOUD_SWITCHES.iter().any(is_on) && upstreams.reaches_the_vendor(Provider::Anthropic);
         // Nothing is written until the child has ended, since the screen is the child's.
         let summary = Arc::new(Mutex::new(Summary::default()));
         let gathering = summary.clone();
