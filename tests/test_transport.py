@@ -32,13 +32,18 @@ def test_the_label_header_is_booked_and_goes_no_further(home, upstream):
     assert keys == ["web", "ada", "a"]
 
 
-def test_a_signed_request_is_booked_and_goes_as_it_was_signed(home, upstream, caplog):
+@pytest.mark.parametrize(
+    "signature",
+    [
+        {"authorization": "AWS4-HMAC-SHA256 Credential=made-up, SignedHeaders=host;x-tokwise-label, Signature=0"},
+        {"authorization": 'Signature keyId="made-up",headers="x-content-sha256 x-tokwise-label"'},
+        {"signature-input": 'sig=("content-digest" "x-tokwise-label")'},
+    ],
+)
+def test_a_signed_request_is_booked_and_goes_as_it_was_signed(home, upstream, caplog, signature):
     body = json.dumps(conversation("a", 5)).encode()
-    signature = "AWS4-HMAC-SHA256 Credential=made-up, SignedHeaders=host;x-tokwise-label, Signature=0"
     with tokwise.http_client(provider_clearing=True, **PRUNING) as http:
-        http.post(
-            f"{upstream.url}/v1/messages", content=body, headers={"authorization": signature, "x-tokwise-label": "a=b"}
-        )
+        http.post(f"{upstream.url}/v1/messages", content=body, headers=signature | {"x-tokwise-label": "a=b"})
     ((headers, sent),) = upstream.seen
     assert (sent, headers["x-tokwise-label"], "anthropic-beta" in headers) == (body, "a=b", False)
     assert (savings(home)["measured"]["requests"], "Bearer key" in caplog.text) == (1, True)

@@ -34,7 +34,7 @@ class Transport:
     """Measures and prunes each request, and books it. One object serves sync and async clients.
 
     `ledger` is a path or URL, True for the one that the command uses, or False for none.
-    `on_outcome`, sync or async, is called with each request that is booked; `last` holds the latest.
+    `on_outcome`, sync or async, is called when a booked request has ended; `last` holds the latest.
     `transport` sends the requests; by default a plain client does, with the environment's proxies.
     """
 
@@ -93,10 +93,11 @@ class Transport:
     def _prepare(self, request: Any, body: bytes | None) -> tuple[Any, _native.Exchange | None]:
         """The request to send, and its place in the books. `body` is None for a request that is not metered."""
         headers, exchange = request.headers.copy(), None
-        authorization, labels = headers.get("authorization", ""), headers.get(_native.LABEL_HEADER, "")
-        is_signed = _native.Meter.is_signed(authorization, request.url.query.decode())
+        authorization, signature_input = headers.get("authorization", ""), headers.get("signature-input", "")
+        is_signed = _native.Meter.is_signed(authorization, signature_input, request.url.query.decode())
+        labels = headers.get(_native.LABEL_HEADER, "")
         # A signature that covers the label header would not survive its removal.
-        if not (is_signed and _native.LABEL_HEADER in authorization):
+        if not (is_signed and _native.LABEL_HEADER in authorization + signature_input):
             headers.pop(_native.LABEL_HEADER, None)
 
         path, encoding = request.url.path, headers.get("content-encoding", "")

@@ -187,7 +187,9 @@ impl Meter {
             None => return Ok(Prepared { model: request.model().map(Into::into), ..Prepared::unmeasured(api) }),
         }
         let outgoing = if is_signed && self.watcher.edits() {
-            self.notice("a request that AWS has signed is only measured, since an edit would void the signature; a Bearer key allows edits");
+            self.notice(
+                "a signed request is only measured, since an edit would void the signature; a Bearer key allows edits",
+            );
             self.watcher.send_unedited(&request, Timestamp::now())
         } else {
             self.watcher.send(&request, Timestamp::now())

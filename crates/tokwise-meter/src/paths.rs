@@ -11,12 +11,13 @@ const UNMETERED: [(&str, &str); 11] = [
     (":rawPredict :streamRawPredict", "partners' models on Vertex"),
     ("/api/chat /api/generate", "Ollama's own API"),
     ("/interactions", "Gemini's Interactions"),
-    ("/completions /v1/complete", "text completions"),
+    ("/completions /v1/complete :generateAnswer /v1/chat /v2/chat", "other APIs for text"),
     ("/embeddings /api/embed :embedContent :batchEmbedContents :asyncBatchEmbedContent", "embeddings"),
     ("/batches :batchGenerateContent /batchPredictionJobs", "batches"),
     ("/audio/speech /audio/transcriptions /audio/translations /realtime/calls", "audio models"),
     (
-        "/images/generations /images/edits /images/variations /videos :predict :predictLongRunning",
+        "/images/generations /images/edits /images/variations /videos /videos/edits /videos/extensions /remix \
+         :predict :predictLongRunning",
         "image and video models",
     ),
     ("/runs /submit_tool_outputs /sessions /events", "agents that the provider runs"),

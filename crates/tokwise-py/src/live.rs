@@ -72,8 +72,8 @@ impl Meter {
     }
 
     #[staticmethod]
-    fn is_signed(authorization: &str, query: &str) -> bool {
-        tokwise_meter::is_signed(authorization, query)
+    fn is_signed(authorization: &str, signature_input: &str, query: &str) -> bool {
+        tokwise_meter::is_signed(authorization, signature_input, query)
     }
 
     fn let_pass(&self, path: &str) {

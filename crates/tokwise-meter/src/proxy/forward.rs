@@ -20,6 +20,7 @@ use super::connection::Flushes;
 use super::route::Route;
 use super::{Provider, Shared};
 use crate::exchange::{LARGEST_BODY, too_large};
+use crate::headers::is_signed_by_aws;
 use crate::{Answer, Event, Incoming, LABEL_HEADER, Prepared, is_signed, metered_api};
 
 const SIGNED: &str = "AWS's signature covers the host, which a proxy changes, so AWS will refuse signed requests; \
@@ -50,8 +51,10 @@ pub(super) async fn handle(
         return error(provider, StatusCode::UPGRADE_REQUIRED, "tokwise passes no WebSockets; use HTTP");
     }
     // A signed request still goes to an upstream that the user has named, since a gateway may sign it anew.
-    let is_signed = is_signed(text(&parts.headers, AUTHORIZATION.as_str()), parts.uri.query().unwrap_or_default());
-    if is_signed {
+    let (authorization, query) = (text(&parts.headers, AUTHORIZATION.as_str()), parts.uri.query().unwrap_or_default());
+    let is_signed = is_signed(authorization, text(&parts.headers, "signature-input"), query);
+    let is_signed_by_aws = is_signed_by_aws(authorization, query);
+    if is_signed_by_aws {
         shared.meter.notice(SIGNED);
     }
     let url = match shared.upstreams.url(&route, &parts.uri, &parts.headers) {
@@ -61,7 +64,7 @@ pub(super) async fn handle(
             if parts.method == Method::POST {
                 shared.meter.notice(cause);
             }
-            let message = if is_signed { format!("{cause}; {SIGNED}") } else { cause.into() };
+            let message = if is_signed_by_aws { format!("{cause}; {SIGNED}") } else { cause.into() };
             return error(provider, StatusCode::NOT_FOUND, &message);
         }
     };
