@@ -43,6 +43,7 @@ def test_the_password_file_is_read_unless_others_can_read_it(home, database):
     assert fault(home, url, PGPASSFILE=private(home / "elsewhere", lines)) == ""
     private(home / ".pgpass", lines)
     assert fault(home, url) == ""
+    assert ".pgpass matches this host" in fault(home, url.replace("tokwise@", "stranger@"))
     (home / ".pgpass").chmod(0o644)
     assert ".pgpass is ignored: others can read it" in fault(home, url)
 

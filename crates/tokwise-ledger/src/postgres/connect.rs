@@ -25,7 +25,7 @@ pub(super) struct Connections {
     pub pool: Pool,
     /// It tells this ledger from any other, and holds no password.
     pub name: String,
-    /// Why the password file was not used, for the day that a connection fails.
+    /// Why the password file was not used, in case a server asks for a password.
     pub passfile_fault: Option<String>,
 }
 

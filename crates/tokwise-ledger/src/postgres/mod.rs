@@ -106,8 +106,8 @@ impl Postgres {
             other => describe(&other),
         };
         match &self.connections.passfile_fault {
-            Some(fault) => format!("{cause}; {fault}").into(),
-            None => cause.into(),
+            Some(fault) if cause.contains("password") => format!("{cause}; {fault}").into(),
+            _ => cause.into(),
         }
     }
 

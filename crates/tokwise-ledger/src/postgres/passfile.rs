@@ -12,7 +12,7 @@ pub(super) struct Login<'l> {
     pub user: &'l str,
 }
 
-/// The password of the first line that matches. A file that is missing has none.
+/// The password of the first line that matches. A file that is missing has none; for any other, the error says why.
 pub(super) fn password(file: &Path, login: &Login) -> Result<Option<String>, Failure> {
     if !file.exists() {
         return Ok(None);
@@ -22,7 +22,9 @@ pub(super) fn password(file: &Path, login: &Login) -> Result<Option<String>, Fai
     if std::os::unix::fs::MetadataExt::mode(&file.metadata()?) & 0o077 != 0 {
         return Err(ignored(&"others can read it, which `chmod 600` changes").into());
     }
-    Ok(find(&String::from_utf8_lossy(&std::fs::read(file).map_err(|error| ignored(&error))?), login))
+    let text = std::fs::read(file).map_err(|error| ignored(&error))?;
+    let found = find(&String::from_utf8_lossy(&text), login);
+    Ok(Some(found.ok_or_else(|| format!("no line of {} matches this host, port, database and user", file.display()))?))
 }
 
 fn find(text: &str, login: &Login) -> Option<String> {
