@@ -97,8 +97,8 @@ pub struct Unreported {
     pub model: String,
     /// Its conversation; empty likewise.
     pub conversation: String,
-    /// Whether we changed its body, so that it may have saved or lost something.
-    pub was_edited: bool,
+    /// Whether our edits, of this request or of earlier ones, may have saved or lost something on it.
+    pub is_worst_case: bool,
     /// How many results were sent cleared.
     pub cleared_results: u64,
     /// What our edit is expected to have lost, as a negative amount. An expected gain is not claimed.
@@ -236,13 +236,14 @@ impl Meter {
             (None, pending) => {
                 book(Entry::unreported_request(api, pending.as_ref()));
                 let pending = pending.as_ref();
+                let worst_case_usd = pending.and_then(Pending::expected_loss);
                 let unreported = Unreported {
                     api,
                     model: pending.map(|sent| sent.model().into()).or(model).unwrap_or_default(),
                     conversation: pending.map(Pending::conversation).unwrap_or_default(),
-                    was_edited,
+                    is_worst_case: was_edited || worst_case_usd.is_some(),
                     cleared_results: pending.map_or(0, Pending::cleared_results),
-                    worst_case_usd: pending.and_then(Pending::expected_loss),
+                    worst_case_usd,
                 };
                 self.tell(&Event::Unreported(&unreported));
                 return Some(Settled::Unreported(unreported));

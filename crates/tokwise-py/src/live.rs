@@ -151,7 +151,7 @@ fn outcome_fields(settled: Settled) -> Value {
 
 fn unreported_fields(request: &Unreported) -> Value {
     // A request that went as it came has saved nothing, whatever it cost.
-    let is_untouched = !request.was_edited && request.worst_case_usd.is_none();
+    let is_untouched = !request.is_worst_case;
     json!({
         "conversation": request.conversation,
         "model": request.model,
@@ -163,7 +163,7 @@ fn unreported_fields(request: &Unreported) -> Value {
         "cleared_results": request.cleared_results,
         "saved_tokens": is_untouched.then_some(0),
         "saved_usd": request.worst_case_usd.or(is_untouched.then(Default::default)),
-        "is_worst_case": !is_untouched,
+        "is_worst_case": request.is_worst_case,
         "miss": null,
     })
 }

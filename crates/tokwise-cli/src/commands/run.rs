@@ -123,7 +123,7 @@ impl Summary {
             Event::Unreported(request) => {
                 self.requests += 1;
                 self.unpriced += 1;
-                self.edited_unreported += u64::from(request.was_edited || request.worst_case_usd.is_some());
+                self.edited_unreported += u64::from(request.is_worst_case);
                 self.worst_case += request.worst_case_usd.unwrap_or_default();
             }
             Event::Unmetered => self.unmetered += 1,
