@@ -29,9 +29,9 @@ pub fn metered_api(path: &str) -> Option<Api> {
     Api::at_path(path.trim_end_matches(COMPACTION)).map(|(api, _)| api)
 }
 
-/// What a POST to this path calls, where that is a model whose usage we cannot read.
+/// What a POST calls to a path that has no [`metered_api`], where that is a model all the same.
 pub(crate) fn unmetered_call(path: &str) -> Option<&'static str> {
-    let path = Some(path.trim_end_matches('/')).filter(|path| metered_api(path).is_none())?;
+    let path = path.trim_end_matches('/');
     let ends_with_one = |endings: &str| endings.split(' ').any(|ending| path.ends_with(ending));
     UNMETERED.iter().find(|(endings, _)| ends_with_one(endings)).map(|(_, name)| *name)
 }
