@@ -205,7 +205,8 @@ impl Books {
         // A client that cached the list may ask for it only after its first call.
         let is_due = !self.has_paid_definitions && !self.listing.is_empty();
         let definitions = if is_due { self.listing.resident_tokens(self.options.resident, tokenizer)? } else { 0 };
-        let instructions = if self.has_paid_instructions { 0 } else { tokenizer.count(&self.instructions)? };
+        let owes_instructions = !self.has_paid_instructions && !self.instructions.is_empty();
+        let instructions = if owes_instructions { tokenizer.count(&self.instructions)? } else { 0 };
         self.has_paid_definitions |= is_due;
         self.has_paid_instructions |= instructions > 0;
         let saving = Run::new(definitions + instructions).saving(ToolCall::new(files, content, request), baseline);
