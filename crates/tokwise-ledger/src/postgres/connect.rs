@@ -18,8 +18,6 @@ use crate::Failure;
 const CONNECTIONS: usize = 8;
 /// Where the builds of Linux distributions keep the socket, and where PostgreSQL's own does.
 const USUAL_SOCKETS: &[&str] = if cfg!(unix) { &["/var/run/postgresql", "/tmp"] } else { &["localhost"] };
-/// Settings of `psql` that change nothing about where we connect, or how safely.
-const WITHOUT_EFFECT: [&str; 3] = ["client_encoding", "fallback_application_name", "sslcompression"];
 
 pub(super) struct Connections {
     pub pool: Pool,
@@ -37,7 +35,6 @@ impl Connections {
         let tls = Tls::take_from(&mut settings)?;
         let passfile =
             settings.take("passfile").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".pgpass")));
-        WITHOUT_EFFECT.iter().for_each(|key| drop(settings.take(key)));
         settings.suggest("application_name", "tokwise");
         if servers.len() > 1 {
             // A host that is down must leave time for the next one.
@@ -49,18 +46,17 @@ impl Connections {
             shared.user(whoami::username()?);
         }
 
+        let passfile = passfile.filter(|_| shared.get_password().is_none());
         let mut passfile_fault = None;
         let mut configs = Vec::new();
         for server in &servers {
             let mut config = config_of(server, &shared);
-            match passfile
-                .as_ref()
-                .filter(|_| shared.get_password().is_none())
-                .map(|file| look_up(file, server, &shared))
-            {
-                Some(Ok(Some(password))) => _ = config.password(password),
-                Some(Err(fault)) => passfile_fault = Some(fault.to_string()),
-                Some(Ok(None)) | None => {}
+            if let Some(file) = &passfile {
+                match look_up(file, server, &shared) {
+                    Ok(Some(password)) => _ = config.password(password),
+                    Ok(None) => {}
+                    Err(fault) => passfile_fault = Some(fault.to_string()),
+                }
             }
             configs.push(config);
         }

@@ -12,6 +12,8 @@ const EXPECTED: &str = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, wi
 const USUAL_PORT: &str = "5432";
 /// The settings that choose a database or a schema.
 const CHOOSING: [&str; 6] = ["host", "hostaddr", "port", "dbname", "user", "options"];
+/// Settings of `psql` that change nothing about where we connect, or how safely.
+const WITHOUT_EFFECT: [&str; 3] = ["client_encoding", "fallback_application_name", "sslcompression"];
 /// Each setting that a variable may give.
 const VARIABLES: [(&str, &str); 17] = [
     ("host", "PGHOST"),
@@ -69,7 +71,8 @@ impl<'u> Parts<'u> {
 
     /// The hosts and their ports, as two lists with commas.
     fn hosts_and_ports(&self) -> Option<(String, String)> {
-        let (mut hosts, mut ports) = (Vec::new(), Vec::new());
+        let mut hosts = Vec::new();
+        let mut ports = Vec::new();
         for server in self.hosts.split(',') {
             // The colons of an IPv6 address are inside its brackets.
             let (host, port) = server.rsplit_once(':').filter(|_| !server.ends_with(']')).unwrap_or((server, ""));
@@ -181,6 +184,7 @@ impl Settings {
             }
             .into();
         }
+        self.values.retain(|key, _| !WITHOUT_EFFECT.contains(&key.as_str()));
         // The driver has no GSSAPI, which matters only where it is required.
         self.values.retain(|key, value| key != "gssencmode" || value == "require");
         let quoted =
