@@ -92,16 +92,19 @@ class Transport:
 
     def _prepare(self, request: Any, body: bytes | None) -> tuple[Any, _native.Exchange | None]:
         """The request to send, and its place in the books. `body` is None for a request that is not metered."""
-        headers, exchange = request.headers.copy(), None
-        authorization, signature_input = headers.get("authorization", ""), headers.get("signature-input", "")
+        headers = request.headers.copy()
+        authorization = headers.get("authorization", "")
+        signature_input = headers.get("signature-input", "")
         is_signed = _native.Meter.is_signed(authorization, signature_input, request.url.query.decode())
         labels = headers.get(_native.LABEL_HEADER, "")
         # A signature that covers the label header would not survive its removal.
         if not (is_signed and _native.LABEL_HEADER in authorization + signature_input):
             headers.pop(_native.LABEL_HEADER, None)
 
-        path, encoding = request.url.path, headers.get("content-encoding", "")
+        path = request.url.path
+        exchange = None
         if body is not None:
+            encoding = headers.get("content-encoding", "")
             exchange = self._meter().prepare(body, path=path, encoding=encoding, is_signed=is_signed, labels=labels)
         elif request.method == "POST":
             self._meter().let_pass(path)
@@ -143,13 +146,15 @@ class Transport:
             await _callback.call_async(self._on_outcome, outcome)
 
     def _relay(self, response: Any, exchange: _native.Exchange | None) -> Any:
-        library, source, transport = _library(response), response.stream, self
+        library = _library(response)
+        source = response.stream
         if exchange is None:
             return library.Response(
                 response.status_code, headers=response.headers, stream=source, extensions=response.extensions
             )
         exchange.begin(response.status_code, response.headers.get("content-encoding", ""))
         feed = exchange.feed
+        transport = self
 
         class Tee(library.SyncByteStream, library.AsyncByteStream):  # type: ignore[misc, name-defined]
             def __iter__(self) -> Iterator[bytes]:

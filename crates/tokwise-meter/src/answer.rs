@@ -45,7 +45,8 @@ impl Answer {
 
     pub(crate) fn usage(mut self) -> Option<Usage> {
         if let Ok(decoder) = compression::decoder(&self.encoding, &self.compressed) {
-            let (mut decoder, mut chunk) = (decoder.take(LARGEST_BODY as u64), vec![0; 1 << 14]);
+            let mut decoder = decoder.take(LARGEST_BODY as u64);
+            let mut chunk = vec![0; 1 << 14];
             // A stream that was cut short still gives what came before the cut.
             while let Ok(length @ 1..) = decoder.read(&mut chunk) {
                 self.reader.feed(&chunk[..length]);

@@ -88,7 +88,8 @@ fn connect(path: &Path, patience: Duration) -> Result<Connection, Failure> {
 }
 
 fn create_private(path: &Path) -> std::io::Result<()> {
-    let (mut folders, mut file) = (DirBuilder::new(), OpenOptions::new());
+    let mut folders = DirBuilder::new();
+    let mut file = OpenOptions::new();
     #[cfg(unix)]
     {
         std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);

@@ -114,7 +114,8 @@ impl Courier {
     /// Books what waits in the spool, for a few seconds at most. Returns whether it is then empty.
     pub fn drain(&self, spool: &Spool) -> bool {
         let book = |rows: Vec<String>| {
-            let (mut entries, mut unreadable) = (Vec::new(), Vec::new());
+            let mut entries = Vec::new();
+            let mut unreadable = Vec::new();
             for row in rows {
                 match Entry::from_json(&row) {
                     Some(entry) => entries.push(entry),

@@ -51,7 +51,8 @@ pub(super) async fn handle(
         return error(provider, StatusCode::UPGRADE_REQUIRED, "tokwise passes no WebSockets; use HTTP");
     }
     // A signed request still goes to an upstream that the user has named, since a gateway may sign it anew.
-    let (authorization, query) = (text(&parts.headers, AUTHORIZATION.as_str()), parts.uri.query().unwrap_or_default());
+    let authorization = text(&parts.headers, AUTHORIZATION.as_str());
+    let query = parts.uri.query().unwrap_or_default();
     let is_signed = is_signed(authorization, text(&parts.headers, "signature-input"), query);
     let is_signed_by_aws = is_signed_by_aws(authorization, query);
     if is_signed_by_aws {
@@ -143,12 +144,13 @@ async fn measure(
 
     let encoding = text(&parts.headers, CONTENT_ENCODING.as_str()).to_owned();
     let whole = Some(received.clone()).filter(|body| body.len() <= LARGEST_BODY);
-    let (preparer, settler) = (shared.clone(), shared.clone());
+    let preparer = shared.clone();
     let prepare = move || {
         whole.map(|body| {
             preparer.meter.prepare(api, &Incoming { path: &path, encoding: &encoding, is_signed, body: &body })
         })
     };
+    let settler = shared.clone();
     let keep_books = async move {
         let prepared = tokio::task::spawn_blocking(prepare).await;
         let mut prepared = prepared.ok().flatten().unwrap_or(Prepared::unmeasured(api));

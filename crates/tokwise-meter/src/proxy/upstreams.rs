@@ -157,7 +157,8 @@ mod tests {
 
     fn url(upstreams: &Upstreams, target: &str, header: &str) -> Result<String, &'static str> {
         let header = header.split_once(": ").map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
-        let (uri, headers) = (target.parse::<Uri>().unwrap(), HeaderMap::from_iter(header));
+        let headers = HeaderMap::from_iter(header);
+        let uri: Uri = target.parse().unwrap();
         upstreams.url(&Route::of(&uri, &headers), &uri, &headers).map(Into::into)
     }
 

@@ -75,7 +75,9 @@ impl Rig {
     }
 
     pub fn end(mut self) -> Ended {
-        let (ledger, _kept) = (self.ledger.clone(), self._folder.take());
+        let ledger = self.ledger.clone();
+        // The folder must outlast the proxy, until its ledger has been read.
+        let _folder = self._folder.take();
         let notices = self.stop();
         Ended { books: ledger.savings(&Query::default()).unwrap().measured, notices }
     }

@@ -16,7 +16,8 @@ struct Sent {
 }
 
 fn send(watcher: &Watcher, body: &Value, minute: i64) -> Sent {
-    let (body, at) = (body.to_string(), jiff::Timestamp::from_second(60 * minute).unwrap());
+    let body = body.to_string();
+    let at = jiff::Timestamp::from_second(60 * minute).unwrap();
     let outgoing = watcher.send(&Request::parse(body.as_bytes()).unwrap(), at).unwrap();
     let sent: Value = serde_json::from_slice(&outgoing.body.unwrap_or(body.into_bytes())).unwrap();
     Sent { messages: sent["messages"].as_array().unwrap().clone(), reason: outgoing.reason }

@@ -63,7 +63,8 @@ fn the_built_in_constants_are_those_of_their_source() {
     }
     let source: Value = toml::from_str(&std::fs::read_to_string(scripts.join("catalogue.toml")).unwrap()).unwrap();
     for section in ["framings", "image_rules"] {
-        let (entries, built) = (source[section].as_object().unwrap(), built_in(section));
+        let entries = source[section].as_object().unwrap();
+        let built = built_in(section);
         for name in entries.keys().chain(built.keys()) {
             let stated = entries.contains_key(name).then(|| Value::Object(inherited(entries, name)));
             assert_eq!(stated.as_ref(), built.get(name), "{section}.{name} differs; run scripts/catalogue.py");
