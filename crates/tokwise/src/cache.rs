@@ -12,26 +12,13 @@ use rust_decimal::prelude::ToPrimitive;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize};
 
+pub use crate::request::Lifetime;
 use crate::{Model, Rates, Usage};
 
 /// More entries than any lookback reaches.
 pub(crate) const MOST_ENTRIES: usize = 32;
 /// Anthropic's terms, which are assumed where a model's are unknown.
 const USUAL: Terms = Terms { read: 0.1, write: 1.25, lifetime: 300, minimum: 1024, lookback: 20, marks: Vec::new() };
-
-/// Whether a request is cached, and for how long.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Lifetime {
-    /// It is not cached.
-    None,
-    /// The provider's usual lifetime: five minutes at Anthropic.
-    #[default]
-    Short,
-    /// The longer one, whose writes cost more: an hour at Anthropic, twelve at OpenAI.
-    Long,
-}
 
 /// How a request's input tokens are billed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::Api;
 use crate::image::Image;
 use crate::json::Text;
-use crate::request::Api;
 
 /// What a model is about to read. [`Request`](crate::Request) reads one from a body; a chat app builds its own:
 ///

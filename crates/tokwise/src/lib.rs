@@ -15,6 +15,7 @@
 //! # Ok::<(), tokwise::Error>(())
 //! ```
 
+mod api;
 pub mod cache;
 mod conversation;
 mod count;
@@ -26,6 +27,7 @@ mod image;
 #[doc(hidden)]
 pub mod json;
 mod models;
+mod number;
 #[cfg(feature = "open-models")]
 mod open_model;
 pub mod prune;
@@ -35,17 +37,18 @@ mod tokenizer;
 mod usage;
 pub mod watch;
 
+pub use api::Api;
 pub use conversation::{Conversation, Part};
 pub use engine::Tokwise;
 pub use error::{Error, Result};
-#[doc(hidden)]
-pub use gauge::grouped;
 pub use gauge::{Gauge, Measurement, Report, Share, ShareKind, Stale};
 pub use image::Image;
 pub use models::{Accuracy, Catalogue, Model, Prices, Rates};
+#[doc(hidden)]
+pub use number::grouped;
 #[cfg(feature = "open-models")]
 pub use open_model::OpenModel;
-pub use request::{Api, BatchLine, Request, is_batch};
+pub use request::{BatchLine, Request, is_batch};
 pub use tokenizer::Tokenizer;
 pub use tokwise_tokens::{Encoding, StreamError, UnknownEncoding};
 pub use usage::{Usage, UsageReader};

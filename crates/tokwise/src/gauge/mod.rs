@@ -8,7 +8,7 @@ use serde::Serialize;
 pub use measure::Measurement;
 pub use report::{Report, Stale};
 
-use crate::Api;
+use crate::{Api, grouped};
 
 /// What a request costs, how sure that is, and what could not be counted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -111,12 +111,4 @@ impl Gauge {
         }
         label
     }
-}
-
-/// A number with commas between its thousands.
-pub fn grouped(number: impl Into<i128>) -> String {
-    let number = number.into();
-    let digits = number.unsigned_abs().to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!("{}{}", if number < 0 { "-" } else { "" }, groups.join(","))
 }

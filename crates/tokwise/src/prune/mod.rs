@@ -39,9 +39,7 @@ pub use reason::Reason;
 pub use state::State;
 
 use crate::cache::Lifetime;
-
-/// What a cleared result is replaced with.
-pub const PLACEHOLDER: &str = "[Old tool result content cleared]";
+pub use crate::request::PLACEHOLDER;
 
 /// A rule for when to clear.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

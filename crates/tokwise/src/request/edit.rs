@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{Api, Request};
-use crate::cache::Lifetime;
+use super::{Api, Lifetime, Request};
 use crate::conversation::{InnerMark, ToolResult};
 use crate::json::{Document, Json, Kind, Style};
-use crate::prune::PLACEHOLDER;
+
+/// What a cleared result is replaced with.
+pub const PLACEHOLDER: &str = "[Old tool result content cleared]";
 
 const CLEARING: &str = "clear_tool_uses_20250919";
 
