@@ -304,4 +304,6 @@ pub(crate) struct Settings<'a> {
     pub template_arguments: &'a str,
     /// JSON: a reference to history that the server holds.
     pub server_state: &'a str,
+    /// Responses: the id of the stored response that the messages follow.
+    pub previous_response: Option<Text<'a>>,
 }

@@ -59,6 +59,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         template_arguments: "",
         has_task_budget: output.get("task_budget").exists(),
         server_state: if thread.get("type").is("continue") { thread.raw() } else { "" },
+        previous_response: None,
     };
     let remote = root.get("mcp_servers").items().map(|server| server.get("name").raw());
     request.tools.extend(remote.map(|raw| Tool { raw, kind: ToolKind::Server, ..Tool::default() }));

@@ -24,6 +24,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     request.settings.reasoning = root.get("reasoning").raw();
     let stored = root.get("previous_response_id").or(root.get("conversation")).or(root.get("prompt"));
     request.settings.server_state = stored.some().map_or("", Json::raw);
+    request.settings.previous_response = root.get("previous_response_id").text();
     Ok(())
 }
 

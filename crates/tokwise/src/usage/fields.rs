@@ -3,7 +3,7 @@
 
 use super::Usage;
 use crate::Error;
-use crate::json::{Json, Kind};
+use crate::json::{Json, Kind, Text};
 use crate::request::CLIENT_CALLS;
 use crate::request::gemini::field;
 
@@ -50,6 +50,9 @@ impl Tally {
         let body = event.get("message").or(event.get("response")).or(event);
         if let Some(model) = body.get("model").or(field(body, "modelVersion")).str().filter(|model| !model.is_empty()) {
             self.usage.model = Some(model.trim_start_matches("models/").to_owned());
+        }
+        if body.get("object").is("response") {
+            self.usage.response = body.get("id").text().map(Text::fingerprint).or(self.usage.response);
         }
         // Anthropic's first event states an output of 1, and Gemini's last one says why it ends.
         if let Some(candidate) = body.get("candidates").items().next() {

@@ -42,6 +42,9 @@ pub struct Usage {
     /// The bytes of text in an answer of Claude, by which an edit to it is noticed.
     #[serde(skip)]
     pub(crate) answer_bytes: Option<u64>,
+    /// Responses: a hash of the id by which a later request may go on from this answer.
+    #[serde(skip)]
+    pub(crate) response: Option<u64>,
 }
 
 impl Usage {
