@@ -175,6 +175,7 @@ def main() -> None:
         "hosts": table["hosts"],
         "accuracy": table["accuracy"],
         "framings": inherited(table["framings"]),
+        "cache_rules": inherited(table["cache_rules"]),
         "image_rules": inherited(table["image_rules"]),
     }
     encode, folder = json.JSONEncoder(separators=(",", ":")).encode, HERE.parent / "crates/tokwise/data"

@@ -1,5 +1,6 @@
 //! What is known about each model: dated data, which a user's file adds to and overrides.
 
+mod caching;
 mod image_rule;
 mod overrides;
 mod prices;
@@ -12,6 +13,7 @@ use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use caching::{CacheRule, CacheStyle};
 pub(crate) use image_rule::ImageRule;
 pub use prices::{Prices, Rates};
 
@@ -45,6 +47,8 @@ pub struct Model {
     pub framing: String,
     /// Its reasoning is bound to all that came before, so the history must not be edited.
     pub prefix_bound: bool,
+    /// The name of the rule by which its prompts are cached.
+    pub caching: String,
     /// The shortest prefix that is cached, in tokens.
     pub cache_minimum: Option<u64>,
     /// The seconds that an unused cache entry lives, unless the request asks for longer.
@@ -89,6 +93,7 @@ struct Family {
     vendor: String,
     tokenizer: String,
     framing: String,
+    caching: String,
     prefix_bound: bool,
 }
 
@@ -107,6 +112,7 @@ struct Data {
     families: Vec<Family>,
     hosts: Vec<Host>,
     framings: BTreeMap<String, Framing>,
+    cache_rules: BTreeMap<String, CacheRule>,
     image_rules: BTreeMap<String, ImageRule>,
     accuracy: BTreeMap<String, Accuracy>,
     #[serde(skip)]
@@ -230,6 +236,7 @@ impl Catalogue {
             tokenizer: family.tokenizer.clone(),
             tokenizer_is_assumed: true,
             framing: family.framing.clone(),
+            caching: family.caching.clone(),
             prefix_bound: family.prefix_bound,
             ..Model::default()
         }
@@ -247,6 +254,17 @@ impl Catalogue {
     pub(crate) fn framing(&self, model: &Model) -> &Framing {
         // Every model's framing is checked when it enters the catalogue.
         &self.0.framings[&model.framing]
+    }
+
+    /// A model that a caller has built may name no rule, and is then taken for one of no known family.
+    pub(crate) fn cache_rule(&self, model: &Model) -> CacheRule {
+        let rules = &self.0.cache_rules;
+        *rules.get(&model.caching).unwrap_or_else(|| &rules[&self.unlisted("", None).caching])
+    }
+
+    /// The rule of the models whose native API this is.
+    pub(crate) fn cache_rule_of(&self, api: Api) -> CacheRule {
+        self.cache_rule(&self.unlisted("", Some(api)))
     }
 
     pub(crate) fn image_rule(&self, model: &Model) -> Option<&ImageRule> {

@@ -32,6 +32,7 @@ struct Entry {
     tokenizer: Option<String>,
     framing: Option<String>,
     prefix_bound: Option<bool>,
+    caching: Option<String>,
     cache_minimum: Option<u64>,
     cache_lifetime: Option<u64>,
     prices: Option<EntryPrices>,
@@ -98,6 +99,7 @@ impl Catalogue {
             (None, None) => renamed(&self.unlisted(name, api)),
         };
         check_name("framing", entry.framing.as_ref(), &self.0.framings)?;
+        check_name("caching", entry.caching.as_ref(), &self.0.cache_rules)?;
         check_name("image_rule", entry.image_rule.as_ref(), &self.0.image_rules)?;
         model.aliases.extend(entry.aliases);
         if let Some(window) = entry.window {
@@ -125,6 +127,7 @@ impl Catalogue {
             image_rule: entry.image_rule.or(model.image_rule),
             framing: entry.framing.unwrap_or(model.framing),
             prefix_bound: entry.prefix_bound.unwrap_or(model.prefix_bound),
+            caching: entry.caching.unwrap_or(model.caching),
             cache_minimum: entry.cache_minimum.or(model.cache_minimum),
             cache_lifetime: entry.cache_lifetime.or(model.cache_lifetime),
             ..model
