@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Call, Content, Conversation, Message, ToolChoice, ToolResult};
+use crate::conversation::{Call, Content, Conversation, Message, Settings, ToolChoice, ToolResult};
 use crate::json::{Document, Text, chain, reread};
 
 pub(crate) fn of_all(hashes: impl IntoIterator<Item = u64>) -> u64 {
@@ -33,18 +33,10 @@ impl Conversation<'_> {
             "" => of_all([tool.name.fingerprint(), tool.description.fingerprint(), of_json(tool.schema)]),
             raw => of_json(raw),
         });
-        let settings = &self.settings;
-        let choice = match settings.tool_choice {
-            ToolChoice::Auto => 0,
-            ToolChoice::Any => 1,
-            ToolChoice::Named(name) => name.fingerprint(),
-        };
-        let flags = [settings.one_call_at_a_time, settings.has_task_budget].map(u64::from);
-        let options = [settings.response_format, settings.reasoning, settings.server_state].map(of_json);
         Preamble {
             tools: of_all(tools),
             system: of_all(self.system_messages().map(Message::fingerprint)),
-            settings: of_all(flags.into_iter().chain(options).chain([choice])),
+            settings: self.settings.fingerprint(),
         }
     }
 
@@ -54,6 +46,19 @@ impl Conversation<'_> {
         of_all(
             [tools, system, settings].into_iter().chain(self.messages.iter().take(messages).map(Message::fingerprint)),
         )
+    }
+}
+
+impl Settings<'_> {
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let choice = match self.tool_choice {
+            ToolChoice::Auto => 0,
+            ToolChoice::Any => 1,
+            ToolChoice::Named(name) => name.fingerprint(),
+        };
+        let flags = [self.one_call_at_a_time, self.has_task_budget].map(u64::from);
+        let options = [self.response_format, self.reasoning, self.server_state].map(of_json);
+        of_all(flags.into_iter().chain(options).chain([choice]))
     }
 }
 

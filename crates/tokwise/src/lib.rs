@@ -35,6 +35,7 @@ mod request;
 pub mod savings;
 mod tokenizer;
 mod usage;
+mod versioned;
 pub mod watch;
 
 pub use api::Api;

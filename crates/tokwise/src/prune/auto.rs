@@ -2,60 +2,84 @@
 //!
 //! Clearing a result rewrites the cache from the last live entry before it. For each such entry, and for none,
 //! price clearing every candidate behind it. Take the choice whose smaller reads over the next requests most
-//! exceed the rewrite, provided the bill so far stays within the promised margin of the unpruned one.
+//! exceed the rewrite, provided the bill so far stays within the promised margin of the untouched one.
 
-use super::state::Memory;
+use super::threshold::Candidates;
 use super::{Options, Reason};
-use crate::cache::{Split, Terms};
+use crate::cache::{Comparison, Simulator};
 
 /// A clearing must pay for itself within this many requests. Fitted on real conversations; 10 to 25 do as well.
 const HORIZON: f64 = 15.0;
 
 /// The request as it is sent if nothing new is cleared.
 pub(super) struct Situation<'s> {
-    pub terms: &'s Terms,
-    /// The tokens up to the end of each item.
-    pub ends: &'s [u64],
-    /// The items at whose ends a live entry is in reach.
-    pub reachable: &'s [usize],
-    /// The candidates, each with what clearing it gives back.
-    pub gains: &'s [(usize, u64)],
-    /// What this request costs untouched.
-    pub plain: Split,
+    pub comparison: &'s Comparison,
+    pub simulator: &'s Simulator,
+    pub candidates: &'s Candidates,
+    /// The last item that is read from the cache, would stay, and has a size that nobody knows.
+    pub last_of_unknown_size: Option<usize>,
     /// The tokens that the items may take of the window.
     pub room: Option<u64>,
 }
 
-/// How many of the oldest candidates stay while the rest are cleared, and why.
-pub(super) fn choose(situation: &Situation, memory: &Memory, options: &Options) -> Result<(usize, Reason), Reason> {
-    let &Situation { terms, ends, reachable, gains, plain, room } = situation;
-    let total = ends.last().copied().unwrap_or(0);
-    if room.is_some_and(|room| total > room) {
-        return Ok((0, Reason::Window));
-    }
-    let end = |item: Option<usize>| item.map_or(0, |item| ends[item]);
-    let (hit, last_mark) = (reachable.last().copied(), terms.marks.last().copied());
-    let keep = terms.price(terms.split(end(hit), end(last_mark), total));
-    let allowed = (1.0 + options.risk_percent / 100.0) * (memory.plain_bill + terms.price(plain)) - memory.bill;
+/// To clear every candidate behind an item, or all of them.
+#[derive(Clone, Copy)]
+pub(super) struct Choice {
+    pub behind: Option<usize>,
+    pub reason: Reason,
+}
 
-    let mut best: Option<(f64, usize, bool)> = None;
-    for entry in reachable.iter().copied().map(Some).chain([None]) {
-        let staying = gains.partition_point(|&(item, _)| Some(item) <= entry);
-        let gain_until = |limit: Option<usize>| {
-            gains[staying..].iter().filter(|gain| Some(gain.0) <= limit).map(|gain| gain.1).sum::<u64>()
-        };
-        let (gain, cached) = (gain_until(Some(usize::MAX)), end(last_mark) - gain_until(last_mark));
-        let clear = terms.price(terms.split(end(entry), cached, total - gain));
-        // A prompt that falls under the cache's minimum is billed in full on every later request.
-        let leaves_cache = cached < terms.minimum
-            && end(last_mark) >= terms.minimum
-            && cached as f64 > terms.read * plain.total() as f64;
-        let worth = HORIZON * terms.read * gain as f64 - (clear - keep);
-        let is_allowed = gain > 0 && gain >= options.minimum && (clear <= allowed || clear <= keep) && !leaves_cache;
-        if is_allowed && worth > best.map_or(0.0, |best| best.0) {
-            best = Some((worth, staying, entry == hit));
-        }
+pub(super) fn choose(situation: &Situation, options: &Options) -> Result<Choice, Reason> {
+    let &Situation { comparison, simulator, candidates, last_of_unknown_size, room } = situation;
+    let Comparison { prompts, terms, tariff, .. } = comparison;
+    if room.is_some_and(|room| prompts.sent.total() > room) {
+        return Ok(Choice { behind: None, reason: Reason::Window });
     }
-    let (_, staying, loses_nothing) = best.ok_or(Reason::CacheIsWarm)?;
-    Ok((staying, if loses_nothing { Reason::NoCacheToLose } else { Reason::PaysBack }))
+    let hit = comparison.hit_items().sent;
+    let price_of_keeping = tariff.weight(comparison.bills().sent);
+    let allowance = simulator.allowance(comparison, options.risk_percent).max(price_of_keeping);
+
+    // An entry that is only presumed may be lost by an edit, but a rewrite cannot count on starting from it.
+    let sure = simulator.reachable(comparison).filter(|entry| entry.is_sure && Some(entry.item) < hit);
+    let mut entries: Vec<Option<usize>> = sure.map(|entry| Some(entry.item)).chain([hit, None]).collect();
+    entries.sort_unstable();
+
+    let mut best = Err(Reason::CacheIsWarm);
+    let mut best_worth = 0.0;
+    for entry in entries {
+        let staying = candidates.gain_until(entry);
+        let gain_until = |item: usize| candidates.gain_until(Some(item)).saturating_sub(staying);
+        let gain = gain_until(usize::MAX);
+        if gain == 0 || gain < options.minimum || leaves_the_cache(comparison, gain_until) {
+            continue;
+        }
+        let bill = prompts.sent.bill_if_smaller(entry, terms, gain_until);
+        let price = tariff.weight(bill);
+        let worth = HORIZON * tariff.read_weight(bill) * gain as f64 - (price - price_of_keeping);
+        if price > allowance || worth < best_worth {
+            continue;
+        }
+        if last_of_unknown_size > entry {
+            best = Err(Reason::UnknownSize);
+            continue;
+        }
+        let reason = if entry == hit { Reason::NoCacheToLose } else { Reason::PaysBack };
+        best = Ok(Choice { behind: entry, reason });
+        best_worth = worth;
+    }
+    best
+}
+
+/// Whether a clearing takes the prompt under the cache's minimum at a loss. Such a prompt is billed in full until
+/// it has grown back, which may cost more than reading all of the untouched one.
+pub(super) fn leaves_the_cache(comparison: &Comparison, gain_until: impl Fn(usize) -> u64) -> bool {
+    let Comparison { prompts, terms, tariff, .. } = comparison;
+    let Some(last_mark) = prompts.sent.marks.last() else { return false };
+    let gain = gain_until(last_mark.item);
+    let is_under_minimum = prompts.sent.tokens_until(Some(last_mark.item)) - gain < terms.minimum;
+    let price_of_reading_all = || {
+        let untouched = comparison.bills().untouched;
+        tariff.read_weight(untouched) * untouched.total() as f64
+    };
+    gain > 0 && is_under_minimum && terms.minimum as f64 > price_of_reading_all()
 }

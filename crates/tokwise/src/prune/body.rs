@@ -5,20 +5,27 @@ use std::collections::BTreeSet;
 
 use wildmatch::WildMatch;
 
-use super::item::{Sizes, Source};
-use super::plan::{Caching, usual_marks};
-use super::{Item, Kind, Options, Plan, Policy, Reason, State};
+use super::decide::Traffic;
+use super::draft::Draft;
+use super::item::Sizes;
+use super::outline::Outline;
+use super::{Options, Plan, Policy, Reason, State, marks};
 use crate::cache::Lifetime;
-use crate::conversation::{Content, Role};
-use crate::count::Framing;
-use crate::request::{Edits, Place};
-use crate::{Api, Request, Result, Tokwise};
+use crate::conversation::Content;
+use crate::request::Edits;
+use crate::{Request, Result, Tokwise};
 
 /// The value of `anthropic-beta` that a request needs once it asks the provider to clear.
 pub const PROVIDER_CLEARING_BETA: &str = "context-management-2025-06-27";
 
 const UNLISTED_BINDING: &str = "the model is not in the catalogue, so it is only assumed to be prefix-bound; \
     `prefix_bound = false` in your models.toml changes that";
+
+/// The exact framing is worth a second count only near the window. It is taken to add at most this share to the
+/// content, these tokens to each item, and these to the whole.
+const MOST_FRAMING_SHARE: f64 = 0.25;
+const MOST_FRAMING_AN_ITEM: u64 = 64;
+const MOST_FRAMING_A_REQUEST: u64 = 2_000;
 
 /// A pruned request.
 #[non_exhaustive]
@@ -31,86 +38,30 @@ pub struct Pruned<'a> {
     pub needs_beta_header: bool,
 }
 
-/// A request as a list of items.
-#[derive(Clone)]
-pub(crate) struct Outline<'a> {
-    pub items: Vec<Item<'a>>,
-    /// For each message, the index of its first item; then the number of items.
-    pub starts: Vec<usize>,
-}
-
-impl<'a> Outline<'a> {
-    pub fn of(request: &'a Request<'a>, keep_tools: &[String]) -> Self {
-        let patterns: Vec<WildMatch> = keep_tools.iter().map(|pattern| WildMatch::new(pattern)).collect();
-        let tool_names = if patterns.is_empty() { Vec::new() } else { request.tool_names() };
-        let opening = request.opening_messages().len();
-        let mut items = vec![Item { kind: Kind::Preamble, source: Source::Preamble(request), identity: None }];
-        let mut starts = vec![1; opening + 1];
-        for (index, message) in request.messages.iter().enumerate().skip(opening) {
-            let (mut names, mut opens_turn) = (tool_names.get(index).into_iter().flatten(), message.role == Role::User);
-            for part in &message.parts {
-                let kind = match part {
-                    Content::Result(result) => {
-                        let is_named = names
-                            .next()
-                            .is_some_and(|name| patterns.iter().any(|pattern| pattern.matches(&name.decode())));
-                        if is_named || result.loads_tool || result.payload.is_none() {
-                            Kind::KeptResult
-                        } else {
-                            Kind::Result
-                        }
-                    }
-                    Content::Call(_) => Kind::Call,
-                    _ if message.role == Role::Assistant => Kind::Answer,
-                    _ if std::mem::take(&mut opens_turn) => Kind::UserTurn,
-                    _ => Kind::Other,
-                };
-                items.push(Item { kind, source: Source::Part(part), identity: None });
-            }
-            starts.push(items.len());
-        }
-        Self { items, starts }
-    }
-
-    /// The items that the request's own marks lie on.
-    fn marks(&self, request: &Request) -> Vec<usize> {
-        let item_at = |place: Place| match place {
-            Place::Preamble => 0,
-            Place::Part { message, part } => (self.starts[message] + part).min(self.starts[message + 1] - 1),
-            Place::End => self.items.len() - 1,
-        };
-        let mut marks: Vec<usize> = request.marks.iter().map(|mark| item_at(mark.place)).collect();
-        marks.sort_unstable();
-        marks.dedup();
-        // The API takes four; more would only cost time here.
-        marks.split_off(marks.len().saturating_sub(4))
-    }
-}
-
 impl Tokwise {
     /// Clears old tool results from a body. `state` is updated as if the request is then sent.
     ///
     /// Calls keep their results, results that the model has not read stay, and nothing grows.
     ///
     /// # Errors
-    /// If the tokenizer fails. The state is then unchanged.
+    /// If the tokenizer fails, or the request was changed after it was read. The state is then unchanged.
     pub fn prune<'a>(
         &self,
         request: &'a Request<'a>,
         options: &Options,
         state: Option<&mut State>,
     ) -> Result<Pruned<'a>> {
-        self.prune_outline(request, Outline::of(request, &options.keep_tools), options, state)
+        self.prune_outline(Outline::of(request, &options.keep_tools, self)?, Traffic::default(), options, state)
     }
 
     pub(crate) fn prune_outline<'a>(
         &self,
-        request: &'a Request<'a>,
         outline: Outline<'a>,
+        traffic: Traffic,
         options: &Options,
         state: Option<&mut State>,
     ) -> Result<Pruned<'a>> {
-        let counter = self.counter(request.model(), Some(request.api))?;
+        let Outline { request, sizes, starts } = outline;
         let mut edits = Edits::default();
         let retimed = options
             .mark_lifetime
@@ -120,25 +71,13 @@ impl Tokwise {
         let policy = if needs_beta_header { Policy::Off } else { options.policy };
         let options = &Options { policy, is_retry: request.is_retry, ..options.clone() };
 
-        let needs_marks =
-            request.api == Api::Anthropic || matches!(counter.catalogue.framing(&counter.model), Framing::Anthropic(_));
-        let marks = if needs_marks { outline.marks(request) } else { usual_marks(&outline.items).collect() };
-        let asked =
-            if request.marks.last().is_some_and(|mark| mark.is_long) { Lifetime::Long } else { Lifetime::Short };
-        let mut caching = Caching::new(&counter.model, options, marks, [retimed.unwrap_or(asked), asked]);
+        let is_near_window = policy == Policy::Auto && is_near_window(&sizes, options);
+        let gauged = if is_near_window { Some(self.gauge(request)?.tokens) } else { None };
+        let mut draft = Draft::new(sizes, request.caching.settings, options);
+        let is_uncached = options.lifetime == Lifetime::None;
+        marks::Body { caching: &request.caching, starts: &starts, retimed, is_uncached }.set_on(&mut draft);
 
-        if request.marks.iter().any(|mark| mark.is_long) {
-            caching.preamble_lifetime = Lifetime::Long;
-        }
-
-        let window = options.window.or(counter.model.max_input()).filter(|_| options.policy == Policy::Auto);
-        let sizes = Sizes::new(outline.items.into(), counter);
-        let content = || (0..sizes.items.len()).map(|index| sizes.tokens(index)).sum::<u64>();
-        // The exact framing is worth a second count only near the window.
-        let is_near = window.is_some_and(|window| content() * 5 / 4 + 64 * sizes.items.len() as u64 + 2_000 > window);
-        let framing = if is_near { self.gauge(request)?.tokens.saturating_sub(content()) } else { 0 };
-
-        let mut plan = Plan::make(sizes, caching, framing, options, state)?;
+        let mut plan = Plan::make(draft, traffic, gauged, options, state)?;
         if needs_beta_header {
             plan.set_reason(Reason::ProviderClears);
         }
@@ -148,11 +87,11 @@ impl Tokwise {
         }
         if plan.clears_anew() {
             for pattern in options.keep_tools.iter().filter(|pattern| tools_matching(request, pattern).is_empty()) {
-                plan.note(format!("--keep-tool {pattern:?} matches no tool of this request"));
+                plan.note(format!("{pattern:?} is to be kept, but matches no tool of this request"));
             }
         }
         for &index in plan.indices() {
-            if let Source::Part(Content::Result(result)) = plan.sizes.items[index].source {
+            if let Some(Content::Result(result)) = plan.sizes().items[index].part() {
                 edits.clear(result, retimed);
             }
         }
@@ -160,10 +99,18 @@ impl Tokwise {
     }
 }
 
+fn is_near_window(sizes: &Sizes, options: &Options) -> bool {
+    let Some(window) = options.window.or(sizes.counter.model.max_input()) else { return false };
+    let content = sizes.total();
+    let framing = (MOST_FRAMING_SHARE * content as f64) as u64 + MOST_FRAMING_AN_ITEM * sizes.items.len() as u64;
+    content + framing + MOST_FRAMING_A_REQUEST > window
+}
+
 /// The names of the request's tools and calls that a pattern of `keep_tools` matches.
 fn tools_matching<'a>(request: &Request<'a>, pattern: &str) -> BTreeSet<Cow<'a, str>> {
     let calls = request.messages.iter().flat_map(|message| message.calls()).map(|call| call.name);
-    let (names, pattern) = (request.tools.iter().map(|tool| tool.name).chain(calls), WildMatch::new(pattern));
+    let names = request.tools.iter().map(|tool| tool.name).chain(calls);
+    let pattern = WildMatch::new(pattern);
     names.map(|name| name.decode()).filter(|name| pattern.matches(name)).collect()
 }
 

@@ -4,12 +4,16 @@ use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
 
 use super::PLACEHOLDER;
-use crate::conversation::{Content, Conversation, ToolKind};
+use crate::cache::{Basis, Block};
+use crate::conversation::{Content, Conversation, Settings, ToolChoice, ToolKind};
 use crate::count::Counter;
+use crate::fingerprint::{Preamble, of_all};
 use crate::json::{Text, chain};
 
 /// The most tokens that `{"output": "…"}` takes around its string.
 const OBJECT_FRAMING: u64 = 8;
+/// Parts that cannot be counted, but are never large.
+const SMALL_OPAQUE_KINDS: [&str; 2] = ["tool-framing", "deferred-tool"];
 
 /// What an [`Item`] is.
 // The numbers enter stored hashes, so they never change.
@@ -33,8 +37,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(super) fn is_result(self) -> bool {
+    pub(crate) fn is_result(self) -> bool {
         matches!(self, Self::Result | Self::KeptResult)
+    }
+
+    pub(crate) fn is_of_model(self) -> bool {
+        matches!(self, Self::Answer | Self::Call)
     }
 }
 
@@ -51,7 +59,11 @@ pub(crate) enum Source<'a> {
     Tokens(u64),
     Text(&'a str),
     Part(&'a Content<'a>),
-    Preamble(&'a Conversation<'a>),
+    Preamble {
+        conversation: &'a Conversation<'a>,
+        /// A change of the tool choice loses the history's entries.
+        is_apart_by_tool_choice: bool,
+    },
 }
 
 /// Hashes of what stays when an item is cleared, and of what goes.
@@ -92,8 +104,57 @@ impl<'a> Item<'a> {
                 Identity { slot: result.slot_fingerprint(), payload: result.payload_fingerprint() }
             }
             Source::Part(part) => whole(part.fingerprint()),
-            Source::Preamble(conversation) => whole(conversation.fingerprint(0)),
+            Source::Preamble { conversation, is_apart_by_tool_choice } => {
+                let own = &conversation.settings;
+                let tool_choice = if is_apart_by_tool_choice { own.tool_choice } else { ToolChoice::Auto };
+                let settings = Settings { tool_choice, ..own.clone() }.fingerprint();
+                let Preamble { tools, system, .. } = conversation.preamble_fingerprint();
+                whole(of_all([tools, system, settings]))
+            }
         })
+    }
+
+    pub(crate) fn is_reasoning(&self) -> bool {
+        matches!(self.part(), Some(Content::Reasoning(_)))
+    }
+
+    /// Whether it is a result that the caller has already cleared.
+    pub(super) fn is_placeholder(&self) -> bool {
+        match self.source {
+            Source::Text(text) => self.kind.is_result() && text == PLACEHOLDER,
+            Source::Part(Content::Result(result)) => {
+                matches!(result.content[..], [Content::Text(text)] if text.spelling() == PLACEHOLDER)
+            }
+            Source::Tokens(_) | Source::Part(_) | Source::Preamble { .. } => false,
+        }
+    }
+
+    /// How well its size is known before the provider has reported it.
+    pub(super) fn basis(&self, counter: &Counter) -> Basis {
+        match self.source {
+            Source::Tokens(_) | Source::Text(_) => Basis::Counted,
+            Source::Part(part) => basis_of(part, counter),
+            Source::Preamble { conversation, .. } => {
+                let has_server_tool = conversation.tools.iter().any(|tool| tool.kind == ToolKind::Server);
+                let has_hidden_text = has_server_tool || !conversation.settings.server_state.is_empty();
+                let parts = conversation.system_messages().flat_map(|message| &message.parts);
+                let at_best = if has_hidden_text { Basis::Guessed } else { Basis::Counted };
+                parts.map(|part| basis_of(part, counter)).fold(at_best, Basis::max)
+            }
+        }
+    }
+}
+
+fn basis_of(part: &Content, counter: &Counter) -> Basis {
+    match part {
+        Content::Text(_) | Content::Call(_) => Basis::Counted,
+        Content::Image(image) if counter.image(image).is_some() => Basis::Counted,
+        Content::Result(result) => {
+            result.content.iter().map(|inner| basis_of(inner, counter)).max().unwrap_or(Basis::Counted)
+        }
+        Content::Reasoning(_) => Basis::Guessed,
+        Content::Opaque(kind, _) if SMALL_OPAQUE_KINDS.contains(&&**kind) => Basis::Guessed,
+        Content::Image(_) | Content::Opaque(..) => Basis::Unknown,
     }
 }
 
@@ -121,6 +182,16 @@ impl<'a> Sizes<'a> {
         self.tokens(index).saturating_sub(self.placeholder())
     }
 
+    /// The same by a block's size, which the provider may have corrected.
+    pub fn gain_in(&self, block: &Block) -> u64 {
+        block.tokens.saturating_sub(self.placeholder())
+    }
+
+    /// Counts every item.
+    pub fn total(&self) -> u64 {
+        (0..self.items.len()).map(|index| self.tokens(index)).sum()
+    }
+
     pub fn placeholder(&self) -> u64 {
         *self.placeholder.get_or_init(|| self.counter.text(PLACEHOLDER.into()) as u64)
     }
@@ -143,19 +214,13 @@ impl<'a> Sizes<'a> {
             Source::Tokens(tokens) => tokens as i64,
             Source::Text(text) => counter.text(text.into()),
             Source::Part(part) => counter.weigh(part),
-            Source::Preamble(conversation) => {
-                let tools = conversation.tools.iter().filter(|tool| tool.kind != ToolKind::Deferred);
-                let tools = tools.map(|tool| {
+            Source::Preamble { conversation, .. } => {
+                let loaded = conversation.tools.iter().filter(|tool| tool.kind != ToolKind::Deferred);
+                let tools = loaded.map(|tool| {
                     counter.text(tool.name) + counter.text(tool.description) + counter.compact_json(tool.schema)
                 });
-                tools
-                    .chain(
-                        conversation
-                            .system_messages()
-                            .flat_map(|message| &message.parts)
-                            .map(|part| counter.weigh(part)),
-                    )
-                    .sum()
+                let system = conversation.system_messages().flat_map(|message| &message.parts);
+                tools.chain(system.map(|part| counter.weigh(part))).sum()
             }
         }
     }

@@ -22,21 +22,32 @@
 
 mod auto;
 mod body;
+mod decide;
+mod draft;
 mod item;
+mod layout;
+mod marks;
+mod outline;
 mod plan;
 mod reason;
-pub(crate) mod state;
+mod repeats;
+mod replay;
+mod state;
 mod threshold;
-mod trail;
+mod versions;
 
 use jiff::Timestamp;
 
-pub(crate) use body::Outline;
 pub use body::{PROVIDER_CLEARING_BETA, Pruned};
+pub(crate) use decide::Traffic;
 pub use item::{Item, Kind};
+pub(crate) use outline::Outline;
 pub use plan::{Cleared, Forecast, Plan};
 pub use reason::Reason;
+#[doc(hidden)]
+pub use replay::{Recorded, Replay};
 pub use state::State;
+pub(crate) use state::{Memory, ReleasedMemory};
 
 use crate::cache::Lifetime;
 pub use crate::request::PLACEHOLDER;
@@ -67,13 +78,14 @@ pub struct Options {
     pub min_turns: usize,
     /// Names of tools whose results stay; `*` and `?` are wildcards.
     pub keep_tools: Vec<String>,
-    /// `Auto`: by its own estimate, a conversation never costs over this many percent more than unpruned.
+    /// `Auto`: a conversation never costs over this many percent more than unpruned.
     pub risk_percent: f64,
     /// When the request is sent. `Auto` needs it to tell whether the cache is warm.
     pub at: Timestamp,
     /// `Auto`: the window to fit into, in place of the catalogue's.
     pub window: Option<u64>,
-    /// How a list of items is cached. A body says this itself.
+    /// How a list of items is cached. A body says this itself, but `None` holds for it too: its history is then not
+    /// presumed to be in the cache, and it has no marks but those that it shows.
     pub lifetime: Lifetime,
     /// Treats a prefix-bound model as not bound. The provider may then answer 400.
     pub unbound: bool,
@@ -116,6 +128,11 @@ impl Options {
     /// Clears nothing.
     pub fn off() -> Self {
         Self { policy: Policy::Off, ..Self::threshold() }
+    }
+
+    /// Whether a body may be changed.
+    pub(crate) fn edits(&self) -> bool {
+        self.policy != Policy::Off || self.mark_lifetime.is_some() || self.provider_clearing
     }
 
     pub(crate) fn day(&self) -> jiff::civil::Date {

@@ -1,8 +1,10 @@
+//! Why a policy did what it did.
+
 use std::fmt;
 
 use crate::grouped;
 
-/// Why a policy cleared something new, or why it did not. As text it names the option that would change that.
+/// Why a policy cleared something new, or why it did not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reason {
@@ -42,6 +44,31 @@ pub enum Reason {
     StateOutOfReach,
     /// The request redeems a token of an earlier attempt, whose history it must match.
     Retry,
+    /// A clearing would rewrite something whose size is unknown, such as a PDF, so its price is unknown too.
+    UnknownSize,
+}
+
+impl Reason {
+    /// A short stable name, such as `cache-is-warm`.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Threshold => "threshold",
+            Self::NoCacheToLose => "no-cache-to-lose",
+            Self::PaysBack => "pays-back",
+            Self::Window => "window",
+            Self::Off => "off",
+            Self::ProviderClears => "provider-clears",
+            Self::PrefixBound => "prefix-bound",
+            Self::TooFewTurns { .. } => "too-few-turns",
+            Self::NoResults => "no-results",
+            Self::NothingToClear => "nothing-to-clear",
+            Self::BelowMinimum { .. } => "below-minimum",
+            Self::CacheIsWarm => "cache-is-warm",
+            Self::StateOutOfReach => "state-out-of-reach",
+            Self::Retry => "retry",
+            Self::UnknownSize => "unknown-size",
+        }
+    }
 }
 
 impl fmt::Display for Reason {
@@ -51,20 +78,17 @@ impl fmt::Display for Reason {
             Self::NoCacheToLose => "the history is not in the prompt cache, so clearing loses nothing",
             Self::PaysBack => "smaller reads will soon pay for rewriting the prompt cache",
             Self::Window => "the request would not have fitted the window; this is outside the promise on cost",
-            Self::Off => "no policy is on; --policy chooses one",
+            Self::Off => "no policy is on",
             Self::ProviderClears => "the provider's server is asked to clear",
-            Self::PrefixBound => {
-                "this model binds its reasoning to the history, so that is not edited; --provider-clearing (Anthropic) or --unbound changes that"
-            }
-            Self::TooFewTurns { turns } => return write!(formatter, "too few user turns ({turns}); --min-turns changes that"),
+            Self::PrefixBound => "this model binds its reasoning to the history, so that is not edited",
+            Self::TooFewTurns { turns } => return write!(formatter, "too few user turns ({turns})"),
             Self::NoResults => "the request has no tool results",
-            Self::NothingToClear => {
-                "every result is among the protected newest ones, unread, kept or tiny; --protect and --keep-tool change that"
-            }
+            Self::NothingToClear => "every result is among the protected newest ones, unread, kept or tiny",
             Self::BelowMinimum { tokens } => {
-                return write!(formatter, "the unprotected results hold only {} tokens; --minimum changes that", grouped(tokens));
+                return write!(formatter, "the unprotected results hold only {} tokens", grouped(tokens));
             }
-            Self::CacheIsWarm => "rewriting the warm prompt cache would not pay within the promise; --risk widens that",
+            Self::CacheIsWarm => "rewriting the warm prompt cache would not pay within the promise",
+            Self::UnknownSize => "the warm prompt cache holds something of unknown size, so a rewrite has no known price",
             Self::StateOutOfReach => "the shared state is out of reach, so nothing new is cleared",
             Self::Retry => "the request goes on from an earlier attempt and must match it, so nothing new is cleared",
         })

@@ -1,36 +1,125 @@
+//! What a policy remembers between requests.
+
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
-use crate::cache::Entries;
-use crate::json::Document;
-use crate::{Error, Result};
+use super::versions::Versions;
+use super::{Item, Kind};
+use crate::cache::{Pair, ReleasedEntry, Simulator};
+use crate::json::chain;
+use crate::{Result, versioned};
 
-const VERSION: u64 = 1;
+/// Results of abandoned branches that a state remembers, in case the conversation returns to one.
+const MOST_ABANDONED: usize = 1024;
 
 /// A policy's memory between the requests of one conversation. It holds hashes and numbers, never text.
 ///
-/// With it the caller passes the conversation unpruned, and what was cleared once is cleared again.
+/// With it the caller passes the conversation unpruned, and what was cleared once is cleared again. Forks and
+/// rewinds of a conversation should use its one state, so that they share its margin.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State(pub(crate) Memory);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Memory {
-    /// For each cleared result, a hash of it and of its place in the history. Oldest first.
-    pub cleared: Vec<u64>,
-    /// Those of them that the last request sent whole all the same, as it must to a prefix-bound model.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub sent_whole: Vec<u64>,
-    /// The provider's cache as it is, and as it would be with the conversation untouched.
-    pub cache: Entries,
-    pub plain_cache: Entries,
-    /// The two input bills so far, in uncached tokens.
-    pub bill: f64,
-    pub plain_bill: f64,
+    pub lineage: Lineage,
+    pub family: Family,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Stored<T> {
-    version: u64,
-    state: T,
+/// What has been cleared on the way to one request. A result is known by its key; see [`keys`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Lineage {
+    /// Oldest first.
+    cleared: Vec<u64>,
+    /// Those of them that the request sent whole all the same, as it must to a prefix-bound model.
+    sent_whole: Vec<u64>,
+}
+
+/// What a conversation shares with its forks, rewinds and detours.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Family {
+    pub versions: Versions,
+    pub simulator: Simulator,
+}
+
+/// A hash of each item and its place. Other results' payloads are left out, since the caller may clear them.
+pub(super) fn keys(items: &[Item]) -> Vec<u64> {
+    let mut place = 0;
+    let key = |item: &Item| {
+        let identity = item.identity();
+        if item.kind != Kind::Preamble {
+            place = chain(place, identity.slot);
+        }
+        chain(place, identity.payload)
+    };
+    items.iter().map(key).collect()
+}
+
+/// The results of a request that its lineage knows, oldest first.
+pub(super) struct Remembered {
+    /// Those that any earlier request had cleared.
+    pub ever: Vec<usize>,
+    /// Those that the last one had.
+    pub last_time: Vec<usize>,
+}
+
+impl Lineage {
+    pub(super) fn find(&self, results: &[usize], keys: &[u64]) -> Remembered {
+        let cleared: HashSet<&u64> = self.cleared.iter().collect();
+        let sent_whole: HashSet<&u64> = self.sent_whole.iter().collect();
+        let ever: Vec<usize> = results.iter().copied().filter(|&item| cleared.contains(&keys[item])).collect();
+        let last_time = ever.iter().copied().filter(|&item| !sent_whole.contains(&keys[item])).collect();
+        Remembered { ever, last_time }
+    }
+
+    /// Notes that a request is sent with these items cleared.
+    pub(super) fn note(&mut self, cleared: &[usize], remembered: &Remembered, keys: &[u64]) {
+        let is_new = |item: &&usize| remembered.ever.binary_search(item).is_err();
+        self.cleared.extend(cleared.iter().filter(is_new).map(|&item| keys[item]));
+        let is_whole = |item: &&usize| cleared.binary_search(item).is_err();
+        self.sent_whole = remembered.ever.iter().filter(is_whole).map(|&item| keys[item]).collect();
+
+        let mut excess = self.cleared.len().saturating_sub(cleared.len() + self.sent_whole.len() + MOST_ABANDONED);
+        if excess > 0 {
+            let present: HashSet<&u64> = keys.iter().collect();
+            self.cleared.retain(|key| {
+                let goes = excess > 0 && !present.contains(key);
+                excess -= usize::from(goes);
+                !goes
+            });
+        }
+    }
+}
+
+impl Memory {
+    /// About how many bytes it takes beyond a fixed amount.
+    pub fn size(&self) -> usize {
+        let Lineage { cleared, sent_whole } = &self.lineage;
+        size_of_val(&cleared[..]) + size_of_val(&sent_whole[..]) + self.family.versions.size()
+    }
+}
+
+/// Version 1 of the stored memory.
+#[derive(Deserialize)]
+pub(crate) struct ReleasedMemory {
+    cleared: Vec<u64>,
+    #[serde(default)]
+    sent_whole: Vec<u64>,
+    cache: Vec<ReleasedEntry>,
+    plain_cache: Vec<ReleasedEntry>,
+    bill: f64,
+    plain_bill: f64,
+}
+
+impl From<ReleasedMemory> for Memory {
+    fn from(old: ReleasedMemory) -> Self {
+        let entries = Pair { sent: old.cache, untouched: old.plain_cache };
+        let simulator = Simulator::from_release(entries, Pair { sent: old.bill, untouched: old.plain_bill });
+        Self {
+            lineage: Lineage { cleared: old.cleared, sent_whole: old.sent_whole },
+            family: Family { versions: Versions::default(), simulator },
+        }
+    }
 }
 
 impl State {
@@ -41,7 +130,7 @@ impl State {
 
     /// The state as versioned JSON.
     pub fn to_json(&self) -> String {
-        to_versioned_json(&self.0)
+        versioned::to_json(&self.0)
     }
 
     /// Reads what [`to_json`](Self::to_json) of this or an earlier release wrote.
@@ -49,24 +138,6 @@ impl State {
     /// # Errors
     /// If it is something else, or is from a newer release.
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        from_versioned_json(json).map(Self)
-    }
-}
-
-pub(crate) fn to_versioned_json(state: &impl Serialize) -> String {
-    serde_json::to_string(&Stored { version: VERSION, state }).expect("hashes and numbers serialize")
-}
-
-pub(crate) fn from_versioned_json<T: serde::de::DeserializeOwned>(json: &[u8]) -> Result<T> {
-    let document = Document::parse(json)?;
-    match document.root().get("version").count() {
-        Some(VERSION) => match serde_json::from_str::<Stored<T>>(document.root().raw()) {
-            Ok(stored) => Ok(stored.state),
-            Err(error) => Err(Error::Stored(format!("a damaged pruning state: {error}"))),
-        },
-        Some(newer) => {
-            Err(Error::Stored(format!("a pruning state of version {newer}; this release reads version {VERSION}")))
-        }
-        None => Err(Error::Stored("no pruning state: it has no `version`".into())),
+        versioned::from_json::<Memory, ReleasedMemory>(json).map(Self)
     }
 }

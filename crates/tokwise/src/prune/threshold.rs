@@ -5,46 +5,117 @@
 //! for all of it.
 
 use super::item::Sizes;
-use super::trail::Layout;
+use super::layout::Layout;
 use super::{Kind, Options, Reason};
 
-/// The results that may be cleared now, oldest first, or why there are none.
-pub(super) fn candidates(
-    sizes: &Sizes,
-    layout: &Layout,
-    already: &[bool],
-    options: &Options,
-) -> Result<Vec<usize>, Reason> {
-    if layout.results.is_empty() {
-        return Err(Reason::NoResults);
+/// The results that may be cleared. It counts no more than it must, and a longer list costs only its new items.
+#[derive(Default)]
+pub(super) struct Candidates {
+    /// Oldest first.
+    items: Vec<usize>,
+    /// What clearing each of them and all older ones gives back. Only `auto` has it filled.
+    gain_sums: Vec<u64>,
+    /// The tokens of the results that would be candidates if they were larger than the placeholder.
+    tiny_tokens: u64,
+    /// Counts of the oldest results: those that have been summed, are unprotected, and have been examined.
+    summed: usize,
+    unprotected: usize,
+    examined: usize,
+    /// The tokens of the results that are summed and still protected.
+    protected_tokens: u64,
+}
+
+impl Candidates {
+    /// Catches up with the list. Says why nothing may be cleared now, if that is so.
+    pub fn update(
+        &mut self,
+        sizes: &Sizes,
+        layout: &Layout,
+        is_cleared: &[bool],
+        options: &Options,
+    ) -> Result<(), Reason> {
+        if layout.results.is_empty() {
+            return Err(Reason::NoResults);
+        }
+        if layout.user_turns < options.min_turns {
+            return Err(Reason::TooFewTurns { turns: layout.user_turns });
+        }
+        let sent_tokens = |item: usize| if is_cleared[item] { sizes.placeholder() } else { sizes.tokens(item) };
+        self.protect_the_newest(&layout.results, sent_tokens, options.protect);
+
+        let unexamined = &layout.results[self.examined..self.unprotected];
+        for &item in unexamined.iter().take_while(|&&item| layout.is_read(item)) {
+            self.examined += 1;
+            if is_cleared[item] || sizes.items[item].kind == Kind::KeptResult {
+                continue;
+            }
+            if sizes.shrinks(item) {
+                self.items.push(item);
+            } else {
+                self.tiny_tokens += sizes.tokens(item);
+            }
+        }
+        self.check_minimum(sizes, options.minimum)
     }
-    if layout.user_turns < options.min_turns {
-        return Err(Reason::TooFewTurns { turns: layout.user_turns });
-    }
-    let (mut newer, mut gathered, mut found) = (0, 0, Vec::new());
-    for &index in layout.results.iter().rev() {
-        // Each sum stops counting once it has reached its limit.
-        if newer <= options.protect {
-            newer += if already[index] { sizes.placeholder() } else { sizes.tokens(index) };
+
+    fn protect_the_newest(&mut self, results: &[usize], tokens: impl Fn(usize) -> u64, protect: u64) {
+        let first_new = std::mem::replace(&mut self.summed, results.len());
+        let mut new_tokens = 0;
+        for place in (first_new..results.len()).rev() {
+            if new_tokens + tokens(results[place]) > protect {
+                self.unprotected = place + 1;
+                self.protected_tokens = new_tokens;
+                return;
+            }
+            new_tokens += tokens(results[place]);
         }
-        if newer <= options.protect
-            || already[index]
-            || index > layout.read_until
-            || sizes.items[index].kind == Kind::KeptResult
-        {
-            continue;
-        }
-        if gathered < options.minimum {
-            gathered += sizes.tokens(index);
-        }
-        if sizes.shrinks(index) {
-            found.push(index);
+        self.protected_tokens += new_tokens;
+        while self.protected_tokens > protect {
+            self.protected_tokens -= tokens(results[self.unprotected]);
+            self.unprotected += 1;
         }
     }
-    found.reverse();
-    match found.is_empty() {
-        true => Err(Reason::NothingToClear),
-        false if gathered < options.minimum => Err(Reason::BelowMinimum { tokens: gathered }),
-        false => Ok(found),
+
+    fn check_minimum(&self, sizes: &Sizes, minimum: u64) -> Result<(), Reason> {
+        if self.items.is_empty() {
+            return Err(Reason::NothingToClear);
+        }
+        let mut tokens = self.tiny_tokens;
+        for &item in self.items.iter().rev() {
+            if tokens >= minimum {
+                break;
+            }
+            tokens += sizes.tokens(item);
+        }
+        if tokens < minimum { Err(Reason::BelowMinimum { tokens }) } else { Ok(()) }
+    }
+
+    /// Those that lie behind an item, or all of them.
+    pub fn behind(&self, item: Option<usize>) -> &[usize] {
+        &self.items[self.count_until(item)..]
+    }
+
+    /// Prepares for [`gain_until`](Self::gain_until). `gain` is what clearing an item gives back.
+    pub fn count_gains(&mut self, gain: impl Fn(usize) -> u64) {
+        for &item in &self.items[self.gain_sums.len()..] {
+            self.gain_sums.push(self.gain_sums.last().unwrap_or(&0) + gain(item));
+        }
+    }
+
+    /// What clearing all of them up to this item gives back.
+    pub fn gain_until(&self, item: Option<usize>) -> u64 {
+        self.count_until(item).checked_sub(1).map_or(0, |last| self.gain_sums[last])
+    }
+
+    /// Drops those that have been cleared, none of which lies before item `first`.
+    pub fn drop_cleared(&mut self, first: usize, is_cleared: &[bool]) {
+        let staying = self.count_until(first.checked_sub(1));
+        let later = self.items.split_off(staying);
+        self.items.extend(later.into_iter().filter(|&item| !is_cleared[item]));
+        self.gain_sums.truncate(staying);
+    }
+
+    fn count_until(&self, item: Option<usize>) -> usize {
+        self.items.partition_point(|&candidate| Some(candidate) <= item)
     }
 }

@@ -1,6 +1,6 @@
 //! Anthropic Messages.
 
-use super::{CONTENT, LIST, Place, Request, inner_mark, unknown_role};
+use super::{CONTENT, CacheSettings, Caching, LIST, Place, Request, inner_mark, unknown_role};
 use crate::Result;
 use crate::conversation::{Call, Content, Message, Reasoning, Role, Settings, Tool, ToolChoice, ToolKind, ToolResult};
 use crate::image::{Detail, Image};
@@ -10,12 +10,12 @@ use crate::json::{Json, Kind};
 const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 
 pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
-    for definition in root.get("tools").expect(LIST)?.items() {
-        request.note_mark(definition, Place::Preamble);
+    let tools = root.get("tools").expect(LIST)?;
+    for definition in tools.items() {
         request.tools.push(tool(definition)?);
     }
+    note_marks_of_preamble(tools, root.get("system"), &mut request.caching);
     if let Some(system) = root.get("system").some() {
-        system.items().for_each(|block| request.note_mark(block, Place::Preamble));
         let mut parts = content(system)?;
         parts.retain(|part| !matches!(part, Content::Text(text) if text.spelling().starts_with(ATTRIBUTION)));
         request.system = Some(Message::new(Role::System, parts));
@@ -29,11 +29,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
             _ => return Err(unknown_role(json.get("role"), "user, assistant or system")),
         };
         let blocks = json.get("content");
-        for (part, block) in blocks.items().enumerate() {
-            for marked in block.get("content").items().chain([block]) {
-                request.note_mark(marked, Place::Part { message, part });
-            }
-        }
+        request.caching.note_marks_of_message(blocks, message);
         // The model no longer reads what precedes a compaction.
         if blocks.items().any(|block| block.get("type").is("compaction") && block.get("content").exists()) {
             request.messages[unread..].iter_mut().for_each(|earlier| earlier.parts.clear());
@@ -43,10 +39,17 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         parts.extend(blocks.items().flat_map(readable_text));
         request.messages.push(Message::new(role, parts));
     }
-    request.note_mark(root, Place::End);
+    request.caching.note_mark_on(root, Place::End);
     request.is_retry = root.get("fallback_credit_token").exists() || root.get("resumption").get("token").exists();
 
-    let (choice, output, thread) = (root.get("tool_choice"), root.get("output_config"), root.get("thread"));
+    let choice = root.get("tool_choice");
+    let output = root.get("output_config");
+    let thread = root.get("thread");
+    request.caching.settings = CacheSettings {
+        effort: output.get("effort").fingerprint(),
+        speed: CacheSettings::hash(root.get("speed"), &["standard"]),
+        ..CacheSettings::default()
+    };
     request.settings = Settings {
         tool_choice: match (&*choice.get("type").word(), choice.get("name").text()) {
             ("tool", Some(name)) => ToolChoice::Named(name),
@@ -64,6 +67,13 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     let remote = root.get("mcp_servers").items().map(|server| server.get("name").raw());
     request.tools.extend(remote.map(|raw| Tool { raw, kind: ToolKind::Server, ..Tool::default() }));
     Ok(())
+}
+
+fn note_marks_of_preamble(tools: Json, system: Json, caching: &mut Caching) {
+    let mut blocks = tools.items().chain(system.one_or_many()).peekable();
+    while let Some(block) = blocks.next() {
+        caching.note_mark_on(block, if blocks.peek().is_some() { Place::InPreamble } else { Place::EndOfPreamble });
+    }
 }
 
 fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {

@@ -1,6 +1,6 @@
 //! OpenAI Chat Completions.
 
-use super::{CONTENT, LIST, Place, Request, openai};
+use super::{CONTENT, Caching, LIST, Place, Request, openai};
 use crate::Result;
 use crate::conversation::{Call, Content, Message, Role, Tool, ToolKind};
 use crate::json::{Json, Kind};
@@ -12,13 +12,18 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         request.tools.push(Tool { raw: search.raw(), kind: ToolKind::Server, ..Tool::default() });
     }
     for (index, json) in root.require("messages", &[Kind::Array])?.items().enumerate() {
-        let message = Message { raw: json.raw(), ..message(json)? };
-        // Gateways take Anthropic's marks in this API too.
-        let place = Place::Part { message: index, part: message.parts.len().saturating_sub(1) };
-        json.get("content").items().chain([json]).for_each(|marked| request.note_mark(marked, place));
-        request.messages.push(message);
+        request.messages.push(Message { raw: json.raw(), ..message(json)? });
+        note_marks(json, index, &mut request.caching);
     }
+    request.caching.note_mark_on(root, Place::End);
     Ok(())
+}
+
+fn note_marks(message: Json, index: usize, caching: &mut Caching) {
+    caching.note_marks_of_message(message.get("content"), index);
+    for marked in message.get("tool_calls").items().chain([message]) {
+        caching.note_mark_on(marked, Place::EndOfMessage(index));
+    }
 }
 
 fn message<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {

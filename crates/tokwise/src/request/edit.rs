@@ -34,12 +34,11 @@ impl Edits {
 
     /// Gives each of Anthropic's cache marks this lifetime. Returns whether any had the other one.
     pub fn retime_marks(&mut self, request: &Request, lifetime: Lifetime) -> bool {
+        if request.api != Api::Anthropic {
+            return false;
+        }
         let before = self.0.len();
-        for mark in request
-            .marks
-            .iter()
-            .filter(|mark| request.api == Api::Anthropic && mark.is_long != (lifetime == Lifetime::Long))
-        {
+        for mark in request.caching.marks.iter().filter(|mark| mark.lifetime != lifetime) {
             let Ok(document) = Document::parse(&request.body[mark.span.clone()]) else { continue };
             let edit = set_member(document.root(), "ttl", ttl(lifetime));
             self.0.extend(edit.map(|(span, text)| (mark.span.start + span.start..mark.span.start + span.end, text)));

@@ -10,19 +10,24 @@ pub(crate) mod gemini;
 mod openai;
 mod responses;
 
+use std::borrow::Cow;
 use std::ops::{Deref, DerefMut, Range};
 
 pub use batch::{BatchLine, is_batch};
 pub use caching::Lifetime;
+use caching::inner_mark;
+pub(crate) use caching::{BodyMark, CacheSettings, Caching, Place};
 pub(crate) use edit::Edits;
 pub use edit::PLACEHOLDER;
 pub(crate) use responses::CLIENT_CALLS;
 
-use crate::conversation::{Conversation, InnerMark};
+use crate::conversation::Conversation;
 use crate::json::{Document, Json, Kind};
-use crate::{Api, Result};
+use crate::{Api, Error, Result};
 
 /// A request body, read but not copied. It can be used wherever a [`Conversation`] is asked for.
+///
+/// Its conversation may be changed in order to gauge it. Pruning edits the body, so it refuses a changed one.
 ///
 /// A body may have 1 GiB and 256 levels of nesting.
 #[derive(Clone, Debug)]
@@ -30,29 +35,11 @@ pub struct Request<'a> {
     pub(crate) body: &'a [u8],
     pub(crate) api: Api,
     conversation: Conversation<'a>,
-    pub(crate) marks: Vec<Mark>,
+    /// A caller has had the chance to change the conversation.
+    may_differ_from_body: bool,
+    pub(crate) caching: Caching,
     /// It carries a token from an earlier attempt, and the provider refuses it unless its history is that attempt's.
     pub(crate) is_retry: bool,
-}
-
-/// A request to cache the prompt up to some place.
-#[derive(Clone, Debug)]
-pub(crate) struct Mark {
-    pub place: Place,
-    /// It asks for the longer of the provider's two lifetimes.
-    pub is_long: bool,
-    pub span: Range<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
-    /// On a tool or the system prompt.
-    Preamble,
-    Part {
-        message: usize,
-        part: usize,
-    },
-    End,
 }
 
 impl<'a> Request<'a> {
@@ -82,21 +69,40 @@ impl<'a> Request<'a> {
         let api = api.map_or_else(|| detect::api_of(root), Ok)?;
         let model = root.get("model").expect(&[Kind::String, Kind::Null])?.str();
         let conversation = Conversation { api: Some(api), model, ..Conversation::default() };
-        let mut request = Self { body, api, conversation, marks: Vec::new(), is_retry: false };
+        let caching = Caching { is_history_only: root.members().count() == 1, ..Caching::default() };
+        let mut request = Self { body, api, conversation, may_differ_from_body: false, caching, is_retry: false };
         match api {
             Api::Anthropic => anthropic::read(root, &mut request)?,
             Api::OpenAiChat => chat::read(root, &mut request)?,
             Api::OpenAiResponses => responses::read(root, &mut request)?,
             Api::Gemini => gemini::read(root, &mut request)?,
         }
-        Ok(request)
+        Ok(Self { may_differ_from_body: false, ..request })
     }
 
-    /// Notes the `cache_control` of a block, if it has one.
-    fn note_mark(&mut self, block: Json, place: Place) {
-        if let Some(mark) = block.get("cache_control").some() {
-            self.marks.push(Mark { place, is_long: mark.get("ttl").is("1h"), span: mark.span() });
+    /// Names another model, as [`Conversation::set_model`] does. The body stays as it is.
+    pub fn set_model(&mut self, model: impl Into<Cow<'a, str>>) {
+        self.conversation.set_model(model);
+    }
+
+    /// Fails if the conversation is no longer the one in the body, since an edit would then land in the wrong bytes.
+    pub(crate) fn check_describes_its_body(&self) -> Result<()> {
+        if !self.may_differ_from_body {
+            return Ok(());
         }
+        let written = Request::parse_as(self.body, self.api);
+        if written.is_ok_and(|written| written.content_and_spans() == self.content_and_spans()) {
+            return Ok(());
+        }
+        let cause = "the request was changed after it was read, so its body cannot be pruned; \
+            write the changed request out and read that";
+        Err(Error::Shape { pointer: String::new(), cause: cause.into() })
+    }
+
+    fn content_and_spans(&self) -> (u64, Vec<[Option<Range<usize>>; 2]>) {
+        let results = self.messages.iter().flat_map(|message| message.results());
+        let spans = results.map(|result| [result.payload.clone(), result.media.clone()]);
+        (self.fingerprint(self.messages.len()), spans.collect())
     }
 }
 
@@ -110,19 +116,13 @@ impl<'a> Deref for Request<'a> {
 
 impl DerefMut for Request<'_> {
     fn deref_mut(&mut self) -> &mut Self::Target {
+        self.may_differ_from_body = true;
         &mut self.conversation
     }
 }
 
 const CONTENT: &[Kind] = &[Kind::String, Kind::Array, Kind::Null];
 const LIST: &[Kind] = &[Kind::Array, Kind::Null];
-
-fn inner_mark<'a>(payload: Json<'_, 'a>) -> Option<InnerMark<'a>> {
-    let marks = payload.items().flat_map(|block| ["cache_control", "prompt_cache_breakpoint"].map(|key| (block, key)));
-    let (block, key) = marks.filter(|(block, key)| block.get(key).exists()).last()?;
-    let text_type = if block.get("type").word().starts_with("input_") { "input_text" } else { "text" };
-    Some(InnerMark { text_type, key, value: block.get(key).raw() })
-}
 
 fn unknown_role(role: Json, known: &str) -> crate::Error {
     role.error(format!("expected {known}"))

@@ -1,14 +1,17 @@
 //! What OpenAI's two APIs spell alike.
 
-use super::{CONTENT, LIST, Mark, Place, Request, inner_mark, unknown_role};
+use super::caching::openai_lifetime;
+use super::{CONTENT, CacheSettings, Caching, LIST, Lifetime, Place, Request, inner_mark, unknown_role};
 use crate::Result;
 use crate::conversation::{Content, Role, Tool, ToolChoice, ToolKind, ToolResult};
 use crate::image::{Detail, Image};
 use crate::json::{Json, Kind};
 
-/// Reads the tools, the tool choice, the response format and the cache's lifetime.
+/// Reads the tools, the tool choice, the response format and the cache's options.
 pub(super) fn read_options<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
+    read_cache_options(root, &mut request.caching);
     for definition in root.get("tools").or(root.get("functions")).expect(LIST)?.items() {
+        request.caching.note_mark_on(definition, Place::InPreamble);
         request.tools.push(tool(definition)?);
     }
     let choice = root.get("tool_choice").or(root.get("function_call"));
@@ -21,10 +24,25 @@ pub(super) fn read_options<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) ->
     if format.get("type").is("json_schema") {
         request.settings.response_format = format.get("json_schema").or(format).raw();
     }
-    if let Some(options) = root.get("prompt_cache_options").some() {
-        request.marks.push(Mark { place: Place::End, is_long: options.get("ttl").is("12h"), span: options.span() });
-    }
     Ok(())
+}
+
+fn read_cache_options(root: Json, caching: &mut Caching) {
+    let options = root.get("prompt_cache_options");
+    let is_retained = root.get("prompt_cache_retention").is("24h");
+    caching.lifetime = if is_retained { Lifetime::Long } else { openai_lifetime(options.get("ttl")) };
+    caching.is_explicit_only = options.get("mode").is("explicit");
+
+    // Gateways take the other vendors' spellings of the effort in Chat Completions too.
+    let effort = root.get("reasoning_effort").or(root.get("reasoning").get("effort")).or(root.get("thinking"));
+    caching.settings = CacheSettings {
+        effort: effort.fingerprint(),
+        speed: CacheSettings::hash(root.get("speed"), &["standard"]),
+        verbosity: CacheSettings::hash(root.get("verbosity").or(root.get("text").get("verbosity")), &["medium"]),
+        cache_key: root.get("prompt_cache_key").fingerprint(),
+        service_tier: CacheSettings::hash(root.get("service_tier"), &["auto", "default"]),
+        parallel_calls: CacheSettings::hash(root.get("parallel_tool_calls"), &["true"]),
+    };
 }
 
 fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {

@@ -1,6 +1,6 @@
 //! OpenAI Responses. Each input item is one message.
 
-use super::{CONTENT, Request, openai};
+use super::{CONTENT, Place, Request, openai};
 use crate::Result;
 use crate::conversation::{Call, Content, Message, Reasoning, Role, ToolResult};
 use crate::json::{Json, Kind};
@@ -18,9 +18,11 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     }
     let input = root.get("input").expect(CONTENT)?;
     request.messages.extend(input.text().map(|text| Message::new(Role::User, vec![Content::Text(text)])));
-    for json in input.items() {
+    for (index, json) in input.items().enumerate() {
         request.messages.push(item(json)?);
+        request.caching.note_marks_of_message(json.get("content").or(json.get("output")), index);
     }
+    request.caching.note_mark_on(root, Place::End);
     request.settings.reasoning = root.get("reasoning").raw();
     let stored = root.get("previous_response_id").or(root.get("conversation")).or(root.get("prompt"));
     request.settings.server_state = stored.some().map_or("", Json::raw);

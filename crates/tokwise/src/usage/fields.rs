@@ -51,7 +51,7 @@ impl Tally {
         if let Some(model) = body.get("model").or(field(body, "modelVersion")).str().filter(|model| !model.is_empty()) {
             self.usage.model = Some(model.trim_start_matches("models/").to_owned());
         }
-        if body.get("object").is("response") {
+        if body.get("object").is("response") && body.get("store").raw() != "false" {
             self.usage.response = body.get("id").text().map(Text::fingerprint).or(self.usage.response);
         }
         // Anthropic's first event states an output of 1, and Gemini's last one says why it ends.

@@ -1,15 +1,13 @@
-//! What a provider reported for a request, and what that costs.
+//! What a provider reported for a request. `cache/tariff.rs` prices it.
 
 mod fields;
 mod reader;
 
-use jiff::civil::Date;
-use rust_decimal::Decimal;
 use serde::Serialize;
 
 pub use reader::UsageReader;
 
-use crate::{Model, Rates, Result};
+use crate::Result;
 
 /// The token counts of one response. A figure that the provider did not give is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -70,41 +68,5 @@ impl Usage {
         let mut reader = UsageReader::new();
         reader.feed(response);
         reader.finish()
-    }
-
-    /// The list price in US dollars on that day. `None` where a price or the output is unknown.
-    pub fn cost(&self, model: &Model, day: Date) -> Option<Decimal> {
-        let output = self.priced(model, day, |rates| Rates::charge(self.output_tokens?, rates.output))?;
-        Some(self.input_cost(model, day)?.checked_add(output)?.normalize())
-    }
-
-    /// The input's part of [`cost`](Self::cost).
-    pub fn input_cost(&self, model: &Model, day: Date) -> Option<Decimal> {
-        let (read, written) = (self.cache_read_tokens.unwrap_or(0), self.cache_write_tokens.unwrap_or(0));
-        let long = self.cache_write_long_tokens.unwrap_or(0).min(written);
-        self.priced(model, day, |rates| {
-            let charges = [
-                (self.input_tokens.checked_sub(read)?.checked_sub(written)?, Some(rates.input?)),
-                (read, rates.cache_read),
-                (written - long, rates.cache_write),
-                (long, rates.cache_write_long),
-            ];
-            charges
-                .into_iter()
-                .try_fold(Decimal::ZERO, |sum, (tokens, rate)| sum.checked_add(Rates::charge(tokens, rate)?))
-        })
-    }
-
-    /// Applies the request's tier and kinds of service to a charge.
-    pub(crate) fn priced(
-        &self,
-        model: &Model,
-        day: Date,
-        charge: impl FnOnce(Rates) -> Option<Decimal>,
-    ) -> Option<Decimal> {
-        let base = charge(model.prices_on(day)?.rates_for(self.prompt_tokens.unwrap_or(self.input_tokens)))?;
-        let served =
-            self.services.iter().try_fold(base, |cost, service| cost.checked_mul(*model.price_factors.get(service)?));
-        served.map(|cost| cost.normalize())
     }
 }

@@ -1,28 +1,40 @@
 //! Settles an answered request: its cost, any cache miss, and the signed difference to leaving it untouched.
 
-use std::sync::Arc;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, Weak};
 
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde::Serialize;
 
-use super::memory::{Record, Sent};
-use super::untouched::Difference;
-use crate::cache::{Cause, Lifetime, Miss};
-use crate::prune::state::Memory;
-use crate::{Catalogue, Model, Rates, Usage};
+use super::Record;
+use super::memory::Conversations;
+use super::record::{Cached, Contents, ReportedSizes};
+use crate::cache::{Bill, Cause, Comparison, Miss, Observation, Receipt, Reported};
+use crate::fingerprint::of_all;
+use crate::{Catalogue, Model, Usage};
 
 /// A request that is under way.
 pub struct Pending {
+    /// The watcher's memory, which the answer corrects. A panic cannot leave it half changed, since each change
+    /// replaces a whole record.
+    pub(super) conversations: AssertUnwindSafe<Weak<Conversations>>,
     pub(super) record: Record,
     pub(super) previous: Option<Record>,
-    pub(super) state_before: Memory,
-    pub(super) cause: Option<Cause>,
+    /// The first message that differs from the previous request's.
+    pub(super) edited_message: Option<usize>,
+    /// The hash of the response that it goes on from.
+    pub(super) link: Option<u64>,
+    pub(super) forecast: Comparison,
+    pub(super) receipt: Receipt,
+    /// See [`Reported`] for these two.
+    pub(super) first_unsettled: usize,
+    pub(super) is_needless: bool,
+    /// The output that the agent spent on asking again for cleared results.
+    pub(super) repeated_output: u64,
     pub(super) model: Model,
     pub(super) tokenizer: String,
     pub(super) day: Date,
-    pub(super) lifetime: Lifetime,
-    pub(super) difference: Difference,
     pub(super) cleared_results: u64,
     pub(super) asked_provider: bool,
 }
@@ -71,58 +83,124 @@ impl Pending {
         self.cleared_results
     }
 
-    pub(super) fn into_failed_record(self) -> Record {
-        let Memory { cleared, sent_whole, .. } = self.record.0.state.clone();
-        let state = Memory { cleared, sent_whole, ..self.state_before };
-        let (expiry, cached_tokens) =
-            self.previous.map_or((0, 0), |previous| (previous.0.expiry, previous.0.cached_tokens));
-        Record(Arc::new(Sent { state, expiry, cached_tokens, failed: true, ..Arc::unwrap_or_clone(self.record.0) }))
+    pub(super) fn withdraw(self, conversations: &Conversations) {
+        conversations.amend(&self.record, true, |contents| {
+            contents.memory.family.simulator.withdraw(&self.forecast, &self.receipt);
+            contents.cached = self.previous.map(|previous| previous.0.cached).unwrap_or_default();
+            contents.failed = true;
+        });
     }
 
     /// For a request that ended with no usage: what our edit is expected to have lost, as a negative amount.
     /// An expected gain is not claimed.
     #[doc(hidden)]
     pub fn expected_loss(&self) -> Option<Decimal> {
-        let (forecast, plain_lifetime) = (self.difference.forecast, self.difference.lifetimes[1]);
-        let cost = |split: crate::cache::Split, lifetime| {
-            split.usage(&self.model, self.day, lifetime).input_cost(&self.model, self.day)
+        let cost = |bill: Bill| {
+            let bill = if self.forecast.terms.charges_writes() { bill } else { bill.without_writes() };
+            bill.written_into(&Usage::new(0, 0)).input_cost(&self.model, self.day)
         };
-        Some(cost(forecast.plain, plain_lifetime)? - cost(forecast.sent, self.lifetime)?)
-            .filter(|saving| *saving < Decimal::ZERO)
+        let bills = self.forecast.bills();
+        Some(cost(bills.untouched)? - cost(bills.sent)?).filter(|saving| *saving < Decimal::ZERO)
     }
 
-    /// Prices the response, and works out the saving and any cache miss.
-    pub fn settle(self, usage: Usage, catalogue: &Catalogue) -> Outcome {
+    /// Prices the response, and works out the saving and any cache miss. The usage also corrects the watcher's
+    /// model of the cache, which may take a write to its store.
+    pub fn settle(mut self, usage: Usage, catalogue: &Catalogue) -> Outcome {
+        let reported = Reported {
+            usage: &usage,
+            cleared_by_provider: usage.provider_cleared_tokens.filter(|_| self.asked_provider).unwrap_or(0),
+            first_unsettled: self.first_unsettled,
+            is_needless: self.is_needless,
+        };
+        let observation = Observation::of(&self.forecast, &self.receipt, &reported);
+        if let Some(conversations) = self.conversations.upgrade() {
+            self.join_its_chain(&conversations);
+            self.correct(&conversations, &observation);
+            self.leave_link(&conversations, &observation, &usage);
+        }
+
         // A user's deployment answers under the name of the model behind it, but has its own prices and window.
         let is_added = catalogue.is_added(&self.model);
         let answering = usage.model.as_deref().and_then(|name| catalogue.find(name));
         let model = answering.filter(|_| !is_added || self.model.prices.is_empty()).unwrap_or(&self.model);
-        let (difference, by_provider) =
-            (&self.difference, usage.provider_cleared_tokens.filter(|_| self.asked_provider).unwrap_or(0));
-        let untouched = difference.untouched(&usage, by_provider);
-        // The output is the same on both sides, but a long context reprices it.
-        let output = usage.output_tokens.unwrap_or(0);
-        let whole = |usage: &Usage, output: u64| {
-            let output = usage.priced(model, self.day, |rates| Rates::charge(output, rates.output))?;
-            usage.input_cost(model, self.day)?.checked_add(output)
-        };
-        let saving =
-            || Some((whole(&untouched, output)? - whole(&usage, output + difference.repeated_output)?).normalize());
-
-        let cause = self.cause.or((difference.is_rewritten || by_provider > 0).then_some(Cause::Pruned));
-        let cached =
-            self.previous.as_ref().map_or(0, |previous| previous.0.cached_tokens.min(self.record.0.cached_tokens));
-        let expected = (cached as f64 * difference.scale(&usage, by_provider)) as u64;
-        Outcome {
+        let mut outcome = Outcome {
             conversation: self.conversation(),
             cleared_results: self.cleared_results,
-            miss: Miss::find(expected, &usage, cause.unwrap_or(Cause::Unknown), model, self.day),
-            saved_tokens: untouched.input_tokens as i64 - usage.input_tokens as i64,
-            saved_usd: if difference.is_none() && by_provider == 0 { Some(Decimal::ZERO) } else { saving() },
+            miss: self.miss(&observation.comparison, &reported, model),
             tokenizer: self.tokenizer.clone(),
             window: self.model.max_input().filter(|_| is_added).or(model.max_input()),
             ..Outcome::priced(usage.clone(), model, self.day)
+        };
+        if observation.comparison.differs() || reported.cleared_by_provider > 0 {
+            let untouched = observation.bills.untouched.written_into(&usage);
+            outcome.saved_tokens = untouched.input_tokens as i64 - usage.input_tokens as i64;
+            outcome.saved_usd = self.saving(usage, untouched, model);
         }
+        outcome
+    }
+
+    /// The output is the same on both sides but for repeated calls. It is priced, since a long context reprices it.
+    fn saving(&self, mut sent: Usage, mut untouched: Usage, model: &Model) -> Option<Decimal> {
+        let output = sent.output_tokens.unwrap_or(0);
+        untouched.output_tokens = Some(output);
+        sent.output_tokens = Some(output.saturating_add(self.repeated_output));
+        Some((untouched.cost(model, self.day)? - sent.cost(model, self.day)?).normalize())
+    }
+
+    fn miss(&self, request: &Comparison, reported: &Reported, model: &Model) -> Option<Miss> {
+        let previous = &self.previous.as_ref()?.0;
+        // Only what this request sent again, and asked the cache for, can have been missed.
+        let last_mark = self.forecast.prompts.sent.marks.last().or(request.prompts.sent.marks.last())?.item;
+        let sent_again = request.prompts.sent.tokens_until(Some(previous.cached.item.unwrap_or(last_mark).min(last_mark)));
+        let expected = previous.cached.tokens.min(sent_again.saturating_sub(reported.cleared_by_provider));
+
+        let is_our_doing = self.forecast.is_rewritten() || reported.cleared_by_provider > 0;
+        let in_history = self.edited_message.map(Cause::MessageChanged).or(is_our_doing.then_some(Cause::Pruned));
+        let in_setup = self.record.0.cause_of_miss(previous, request.now);
+        let (cause, setting) = in_setup.unwrap_or((in_history.unwrap_or(Cause::Unknown), None));
+        let miss = Miss::find(expected, reported.usage, cause, &request.terms, model, self.day)?;
+        Some(Miss { setting, ..miss })
+    }
+
+    fn correct(&self, conversations: &Conversations, observation: &Observation) {
+        let request = &observation.comparison;
+        conversations.amend(&self.record, observation.is_surprise, |contents| {
+            contents.memory.family.simulator.correct(observation, &self.receipt);
+            contents.cached = Cached::by(request);
+            if observation.has_settled_sizes {
+                let tokens = request.blocks.iter().map(|block| block.tokens).collect();
+                contents.sizes = ReportedSizes { model: contents.model, preamble: request.blocks[0].slot, tokens };
+            }
+        });
+    }
+
+    /// A client may go on from a response before that is settled, so a link that was unknown is looked up again.
+    fn join_its_chain(&mut self, conversations: &Conversations) {
+        let unknown_link = self.link.filter(|_| self.previous.is_none());
+        if let Some(previous) = unknown_link.and_then(|link| conversations.find(of_all([link]))) {
+            Arc::make_mut(&mut self.record.0).conversation = previous.0.conversation;
+            self.previous = Some(previous);
+        }
+    }
+
+    /// Leaves a record whose one message is the response, for the request that names it as its previous one.
+    fn leave_link(&self, conversations: &Conversations, observation: &Observation, usage: &Usage) {
+        let Some(response) = usage.response else { return };
+        let own = &self.record.0;
+        let record = Record(Arc::new(Contents {
+            conversation: own.conversation,
+            model: own.model,
+            preamble: own.preamble,
+            settings: own.settings,
+            messages: vec![response],
+            family: Some(response),
+            // Nothing goes on from the messages of a request that is itself linked.
+            grandparent: self.link.map(|_| own.head()),
+            cached: Cached { item: None, ..Cached::by(&observation.comparison) },
+            ..Contents::default()
+        }));
+        conversations.keep(&record);
+        conversations.share(&record);
     }
 }
 

@@ -1,0 +1,126 @@
+//! The true sizes of a prompt's blocks, from the total that the provider reports.
+//!
+//! Earlier reports have settled the older blocks, so what the total leaves unexplained lies in the new ones.
+
+use std::ops::RangeInclusive;
+
+use super::Block;
+
+/// A vendor's framing adds up to about this many tokens to a block. They stay when the block is cleared.
+const MOST_FRAMING: i64 = 50;
+/// The provider's count is this many times ours at the least and at the most, if only the tokenizers differ.
+const TOKENIZERS_DIFFER_BY: RangeInclusive<f64> = 0.5..=2.0;
+
+/// How well a block's size is known from the body alone. The worst comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Basis {
+    Counted,
+    /// It has a part that is small or roughly known, such as sealed reasoning.
+    Guessed,
+    /// It has a part that may be of any size, such as a PDF.
+    Unknown,
+}
+
+/// The sizes of a request's first items, by what the provider reported for an earlier request.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct KnownSizes<'k> {
+    pub tokens: &'k [u64],
+    /// They are another model's counts. They serve for a forecast, but the next report settles them anew.
+    pub is_of_other_model: bool,
+    /// The first of them is another preamble's.
+    pub is_of_other_preamble: bool,
+}
+
+impl KnownSizes<'_> {
+    pub fn get(&self, item: usize) -> Option<u64> {
+        self.tokens.get(item).copied().filter(|_| item > 0 || !self.is_of_other_preamble)
+    }
+
+    /// The first block whose size the next report decides.
+    pub fn first_unsettled(&self) -> usize {
+        if self.is_of_other_model || self.is_of_other_preamble { 0 } else { self.tokens.len() }
+    }
+}
+
+/// Makes the sent sizes add up to `reported`. Returns false, and changes nothing, if that cannot be this prompt.
+pub(super) fn settle(blocks: &mut [Block], first_new: usize, reported: u64) -> bool {
+    let unexplained = |blocks: &[Block]| reported as i64 - blocks.iter().map(Block::sent_tokens).sum::<u64>() as i64;
+    let missing = unexplained(blocks);
+    if (reported as f64) < TOKENIZERS_DIFFER_BY.start() * (reported as i64 - missing) as f64 {
+        return false;
+    }
+    let (_, new) = blocks.split_at_mut(first_new.min(blocks.len()));
+    if !give_to_the_least_known(new, missing) {
+        scale_to_the_providers_tokenizer(new, missing);
+    }
+    let rest = unexplained(blocks);
+    give_to_the_framing(blocks, rest);
+    true
+}
+
+/// Returns whether there is a block that could not be counted.
+fn give_to_the_least_known(new: &mut [Block], missing: i64) -> bool {
+    let sent_whole = || new.iter().filter(|block| block.cleared_tokens.is_none());
+    let Some(worst) = sent_whole().map(|block| block.basis).max().filter(|&basis| basis != Basis::Counted) else {
+        return false;
+    };
+    let share = missing / sent_whole().filter(|block| block.basis == worst).count() as i64;
+    for block in new.iter_mut().filter(|block| block.cleared_tokens.is_none() && block.basis == worst) {
+        block.tokens = block.tokens.saturating_add_signed(share);
+    }
+    true
+}
+
+fn scale_to_the_providers_tokenizer(new: &mut [Block], missing: i64) {
+    let counted: u64 = new.iter().map(Block::sent_tokens).sum();
+    let factor = (counted as i64 + missing) as f64 / counted as f64;
+    if missing.abs() > MOST_FRAMING * new.len() as i64 && TOKENIZERS_DIFFER_BY.contains(&factor) {
+        new.iter_mut().for_each(|block| block.tokens = (block.tokens as f64 * factor).round() as u64);
+    }
+}
+
+/// The rest goes to the newest blocks that are never cleared, so that no clearing takes credit for it.
+fn give_to_the_framing(blocks: &mut [Block], mut rest: i64) {
+    for block in blocks.iter_mut().rev().filter(|block| !block.is_result) {
+        let tokens = block.tokens.saturating_add_signed(rest);
+        rest -= tokens as i64 - block.tokens as i64;
+        block.tokens = tokens;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A settled preamble of 1,000 tokens, then a new block of 20 with this basis and a new result of 5,000.
+    fn settled(basis: Basis, reported: u64) -> Option<Vec<u64>> {
+        let block = |tokens, basis, is_result| Block {
+            slot: 0,
+            payload: 0,
+            position: 0,
+            tokens,
+            basis,
+            is_result,
+            cleared_tokens: None,
+            is_repeat: false,
+        };
+        let mut blocks =
+            [block(1_000, Basis::Counted, false), block(20, basis, false), block(5_000, Basis::Counted, true)];
+        settle(&mut blocks, 1, reported).then(|| blocks.map(|block| block.tokens).to_vec())
+    }
+
+    #[test]
+    fn what_a_report_leaves_unexplained_goes_where_it_most_likely_is() {
+        let cases = [
+            ("framing", Basis::Counted, 6_080, Some([1_000, 80, 5_000])),
+            ("a PDF", Basis::Unknown, 9_020, Some([1_000, 3_020, 5_000])),
+            ("a denser tokenizer", Basis::Counted, 8_530, Some([1_000, 30, 7_500])),
+            ("more than any tokenizer explains", Basis::Counted, 56_020, Some([1_000, 50_020, 5_000])),
+            ("reasoning that is no longer read", Basis::Guessed, 5_900, Some([900, 0, 5_000])),
+            ("another prompt", Basis::Counted, 900, None),
+        ];
+        for (name, basis, reported, want) in cases {
+            assert_eq!(settled(basis, reported), want.map(Vec::from), "{name}");
+        }
+    }
+}

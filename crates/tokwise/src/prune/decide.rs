@@ -1,0 +1,193 @@
+//! Runs a policy on one request, with the memory of earlier ones.
+//!
+//! 1. Clear what the provider's entries for this history were written with.
+//! 2. Presume the entries of requests that we may not have seen.
+//! 3. Clear again what other requests had cleared, where that loses no entry.
+//! 4. Let the policy choose more, and note the request as sent.
+
+use std::ops::Range;
+
+use super::draft::Draft;
+use super::repeats::repeated_calls;
+use super::state::{self, Family, Memory, Remembered};
+use super::{Kind, Options, Policy, Reason};
+use crate::cache::{Answers, Block, KnownSizes, Lifetime, Receipt, SharedEntries};
+use crate::fingerprint::of_all;
+use crate::grouped;
+
+/// An answer is known by itself and the ones before it, since a short one such as "Done." comes again and again.
+const ANSWERS_A_HASH: usize = 3;
+
+/// What a watcher of live traffic knows of a request, beyond the policy's memory.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traffic<'t> {
+    pub known_sizes: KnownSizes<'t>,
+    /// The items that earlier requests added by asking again for cleared results.
+    pub repeats: &'t [usize],
+    /// The first item that the conversation's previous request did not have.
+    pub first_new: Option<usize>,
+    pub shared_entries: Option<&'t SharedEntries>,
+}
+
+/// What a policy has done to a draft.
+pub(super) struct Decision {
+    /// The results that it chose, as against those that it cleared again.
+    pub chosen: Vec<usize>,
+    pub reason: Reason,
+    pub notes: Vec<String>,
+    pub receipt: Receipt,
+}
+
+impl Decision {
+    fn carry_out(draft: &mut Draft, choice: Result<(Vec<usize>, Reason), Reason>) -> Self {
+        let (chosen, reason) = choice.unwrap_or_else(|reason| (Vec::new(), reason));
+        draft.clear(&chosen);
+        Self { chosen, reason, notes: Vec::new(), receipt: Receipt::default() }
+    }
+}
+
+/// For a policy that ignores the cache. It counts only what the rule needs.
+pub(super) fn without_memory(draft: &mut Draft, options: &Options) -> Decision {
+    let choice = check_may_choose(draft, options).and_then(|()| draft.choose_by_threshold(options));
+    Decision::carry_out(draft, choice)
+}
+
+/// `gauged` is what the untouched request takes of the window, where that was worth counting exactly.
+pub(super) fn with_memory(
+    draft: &mut Draft,
+    memory: &mut Memory,
+    traffic: Traffic,
+    gauged: Option<u64>,
+    options: &Options,
+) -> Decision {
+    let Memory { lineage, family } = memory;
+    let keys = state::keys(&draft.sizes.items);
+    let remembered = lineage.find(&draft.layout.results, &keys);
+
+    let since = traffic.first_new.unwrap_or(keys.len());
+    let mut repeats = [traffic.repeats, &repeated_calls(&draft.sizes.items, &remembered.last_time, since)].concat();
+    repeats.sort_unstable();
+    draft.measure(traffic.known_sizes, &repeats);
+
+    let answers = answers(draft);
+    family.simulator.meet(&mut draft.comparison, answers, traffic.shared_entries);
+    let has_placeholder = draft.comparison.blocks.iter().any(|block| block.payload == Block::CLEARED);
+    if has_placeholder && !draft.comparison.is_retimed() {
+        family.simulator.take_sent_for_untouched(&draft.comparison);
+    }
+    clear_as_before(draft, family, &remembered, options);
+    if options.lifetime != Lifetime::None {
+        family.simulator.presume_unseen(&draft.comparison, answers);
+    }
+    family.simulator.look_up(&mut draft.comparison);
+
+    let room = room(draft, gauged, options);
+    let choice = check_may_choose(draft, options).and_then(|()| {
+        draft.hold_back(&clearable(draft, &remembered.ever));
+        draft.clear_held_back();
+        draft.choose(&family.simulator, room, options)
+    });
+    let mut decision = Decision::carry_out(draft, choice);
+
+    family.simulator.look_up(&mut draft.comparison);
+    decision.receipt = family.simulator.send(&draft.comparison, answers, traffic.shared_entries);
+    lineage.note(draft.cleared(), &remembered, &keys);
+    let is_cached = !draft.comparison.prompts.sent.marks.is_empty();
+    if let Some(last) = draft.layout.last_of_model().filter(|_| is_cached) {
+        family.versions.note(&draft.comparison, last, draft.cleared());
+    }
+    if options.policy == Policy::Auto {
+        decision.notes = notes(draft, room);
+    }
+    decision
+}
+
+fn check_may_choose(draft: &Draft, options: &Options) -> Result<(), Reason> {
+    draft.check_may_edit(options)?;
+    if options.is_retry {
+        return Err(Reason::Retry);
+    }
+    if options.is_frozen { Err(Reason::StateOutOfReach) } else { Ok(()) }
+}
+
+/// Those of the items that are results which this request may send cleared.
+fn clearable(draft: &Draft, items: &[usize]) -> Vec<usize> {
+    let is_result = |item: usize| draft.sizes.items.get(item).is_some_and(|item| item.kind == Kind::Result);
+    items.iter().copied().filter(|&item| is_result(item) && draft.layout.is_read(item)).collect()
+}
+
+fn clear_as_before(draft: &mut Draft, family: &Family, remembered: &Remembered, options: &Options) {
+    if draft.check_may_edit(options).is_err() {
+        return;
+    }
+    let weighs_cache = options.policy == Policy::Auto && !options.is_retry;
+    let items = if options.is_retry {
+        &remembered.last_time
+    } else if weighs_cache && !family.versions.is_empty() {
+        family.versions.of(&draft.comparison).unwrap_or_default()
+    } else {
+        &remembered.ever
+    };
+    draft.clear_only(&clearable(draft, items));
+    family.simulator.look_up(&mut draft.comparison);
+    if weighs_cache && draft.comparison.is_rewritten() {
+        find_warmer_version(draft, family, &remembered.ever);
+    }
+}
+
+/// The untouched request would read further than this one. Entries that were written with other results cleared
+/// may still be there, as after a side question that found the cache cold.
+fn find_warmer_version(draft: &mut Draft, family: &Family, ever_cleared: &[usize]) {
+    let price = |draft: &Draft| draft.comparison.tariff.weight(draft.comparison.bills().sent);
+    let first_hit = draft.comparison.hit_items().sent;
+    let mut best = draft.cleared().to_vec();
+    let mut best_price = price(draft);
+    for items in [&[], ever_cleared].into_iter().chain(family.versions.all()) {
+        let mut items = clearable(draft, items);
+        draft.clear_only(&items);
+        family.simulator.look_up(&mut draft.comparison);
+        let hit = draft.comparison.hit_items().sent;
+        // Only the entry shows that these results were cleared in this history, so none behind it is taken over.
+        items.retain(|&item| Some(item) <= hit);
+        draft.clear_only(&items);
+        if hit > first_hit && price(draft) < best_price {
+            best_price = price(draft);
+            best = items;
+        }
+    }
+    draft.clear_only(&best);
+}
+
+fn answers(draft: &Draft) -> Answers {
+    let all = &draft.layout.answers;
+    // Clients drop old reasoning, so it is no part of what an answer is known by.
+    let slots = |answer: &Range<usize>| {
+        let said = answer.clone().filter(|&item| !draft.sizes.items[item].is_reasoning());
+        said.map(|item| draft.comparison.blocks[item].slot)
+    };
+    let hash_until = |end: usize| of_all(all[end.saturating_sub(ANSWERS_A_HASH)..end].iter().flat_map(slots)) as u32;
+    Answers {
+        opening: all.first().map_or(draft.sizes.items.len(), |first| first.start),
+        previous_end: all.last().and_then(|last| last.start.checked_sub(1)),
+        last: (!all.is_empty()).then(|| hash_until(all.len())),
+        before_last: (all.len() > 1).then(|| hash_until(all.len() - 1)),
+    }
+}
+
+/// The tokens that the items may take of the window.
+fn room(draft: &Draft, gauged: Option<u64>, options: &Options) -> Option<u64> {
+    let window = options.window.or(draft.sizes.counter.model.max_input())?;
+    let content: u64 = draft.comparison.blocks.iter().map(|block| block.tokens).sum();
+    let framing = gauged.map_or(0, |gauged| gauged.saturating_sub(content));
+    Some(window.saturating_sub(framing))
+}
+
+fn notes(draft: &Draft, room: Option<u64>) -> Vec<String> {
+    let bill = draft.comparison.bills().sent;
+    let is_cached = !draft.comparison.prompts.sent.marks.is_empty();
+    let assumption = draft.comparison.tariff.assumption(bill).filter(|_| is_cached);
+    let excess = room.filter(|&room| bill.total() > room).map(|room| {
+        format!("the request still does not fit the window, by about {} tokens", grouped(bill.total() - room))
+    });
+    assumption.into_iter().chain(excess).collect()
+}

@@ -1,0 +1,203 @@
+//! A request while a policy works on it: its items, which of them are cleared, and its two prompts.
+//!
+//! Each step costs time only from the first item that it changes, so a replay can keep one draft for a whole history.
+
+use std::borrow::Cow;
+
+use super::auto::{self, Situation};
+use super::item::Sizes;
+use super::layout::Layout;
+use super::threshold::Candidates;
+use super::{Item, Options, Policy, Reason};
+use crate::cache::{Basis, Block, Comparison, KnownSizes, Simulator, Tariff, Terms};
+use crate::json::Text;
+use crate::request::CacheSettings;
+
+pub(super) struct Draft<'a> {
+    pub sizes: Sizes<'a>,
+    pub layout: Layout,
+    /// It has no blocks until [`measure`](Self::measure), since that counts every item.
+    pub comparison: Comparison,
+    is_cleared: Vec<bool>,
+    /// The lists below are in order.
+    cleared: Vec<usize>,
+    /// The results that other requests had cleared, and that this one still has whole.
+    held_back: Vec<usize>,
+    of_unknown_size: Vec<usize>,
+    candidates: Candidates,
+}
+
+impl<'a> Draft<'a> {
+    /// It has no marks yet.
+    pub fn new(sizes: Sizes<'a>, settings: CacheSettings, options: &Options) -> Self {
+        let (model, catalogue) = (&sizes.counter.model, &sizes.counter.catalogue);
+        let terms = Terms::of(model, catalogue);
+        let tariff = Tariff::of(model, catalogue, &terms, options.day());
+        let name = Text::Plain(&model.name).fingerprint();
+        let mut layout = Layout::default();
+        layout.extend(&sizes.items);
+        Self {
+            comparison: Comparison::new(name, settings, terms, tariff, options.at.as_second()),
+            is_cleared: vec![false; sizes.items.len()],
+            cleared: Vec::new(),
+            held_back: Vec::new(),
+            of_unknown_size: Vec::new(),
+            candidates: Candidates::default(),
+            layout,
+            sizes,
+        }
+    }
+
+    /// Takes a list that starts with its own.
+    pub fn extend(&mut self, items: &'a [Item<'a>]) {
+        self.sizes.extend(Cow::Borrowed(items));
+        self.layout.extend(items);
+        self.is_cleared.resize(items.len(), false);
+    }
+
+    pub fn cleared(&self) -> &[usize] {
+        &self.cleared
+    }
+
+    /// Counts the items that the comparison lacks. `repeats` is in order.
+    pub fn measure(&mut self, known: KnownSizes, repeats: &[usize]) {
+        let first = self.comparison.blocks.len();
+        for item in first..self.sizes.items.len() {
+            let block = Block { is_repeat: repeats.binary_search(&item).is_ok(), ..self.block(item, known.get(item)) };
+            if block.basis == Basis::Unknown && known.get(item).is_none() {
+                self.of_unknown_size.push(item);
+            }
+            self.comparison.blocks.push(block);
+        }
+        self.comparison.rebuild_from(first);
+    }
+
+    /// The comparison of a draft that need not have been measured.
+    pub fn measured_comparison(&self) -> Comparison {
+        let mut comparison = self.comparison.clone();
+        let first = comparison.blocks.len();
+        comparison.blocks.extend((first..self.sizes.items.len()).map(|item| self.block(item, None)));
+        comparison.rebuild_from(first);
+        comparison
+    }
+
+    fn block(&self, index: usize, known_tokens: Option<u64>) -> Block {
+        let item = &self.sizes.items[index];
+        let identity = item.identity();
+        let tokens = known_tokens.unwrap_or_else(|| self.sizes.tokens(index));
+        Block {
+            slot: identity.slot,
+            payload: if item.is_placeholder() { Block::CLEARED } else { identity.payload },
+            position: self.layout.positions[index],
+            tokens,
+            basis: item.basis(&self.sizes.counter),
+            is_result: item.kind.is_result(),
+            cleared_tokens: self.is_cleared[index].then(|| self.sizes.placeholder().min(tokens)),
+            is_repeat: false,
+        }
+    }
+
+    /// Clears these results too. They are in order.
+    pub fn clear(&mut self, items: &[usize]) {
+        let Some(&first) = items.first() else { return };
+        items.iter().for_each(|&item| self.set_cleared(item, true));
+        merge(&mut self.cleared, items);
+        let later = self.held_back.split_off(self.held_back.partition_point(|&item| item < first));
+        self.held_back.extend(later.into_iter().filter(|&item| !self.is_cleared[item]));
+        self.candidates.drop_cleared(first, &self.is_cleared);
+        self.comparison.rebuild_from(first.min(self.comparison.blocks.len()));
+    }
+
+    /// Clears these results and no others. It must come before a policy chooses.
+    pub fn clear_only(&mut self, items: &[usize]) {
+        if items == self.cleared {
+            return;
+        }
+        for item in std::mem::take(&mut self.cleared) {
+            self.set_cleared(item, false);
+        }
+        self.clear(items);
+        self.comparison.rebuild_from(0);
+    }
+
+    fn set_cleared(&mut self, item: usize, is_cleared: bool) {
+        self.is_cleared[item] = is_cleared;
+        if let Some(block) = self.comparison.blocks.get_mut(item) {
+            block.cleared_tokens = is_cleared.then(|| self.sizes.placeholder().min(block.tokens));
+        }
+    }
+
+    /// Notes results that other requests had cleared.
+    pub fn hold_back(&mut self, items: &[usize]) {
+        let mut whole: Vec<usize> = items.iter().copied().filter(|&item| !self.is_cleared[item]).collect();
+        whole.sort_unstable();
+        whole.dedup();
+        whole.retain(|item| self.held_back.binary_search(item).is_err());
+        merge(&mut self.held_back, &whole);
+    }
+
+    /// Clears the results that are held back, as far as that loses no entry.
+    pub fn clear_held_back(&mut self) {
+        let hit = self.comparison.hit_items().sent;
+        let free = self.held_back[self.held_back.partition_point(|&item| Some(item) <= hit)..].to_vec();
+        let gain_until = |last: usize| {
+            let until = free.iter().take_while(|&&item| item <= last);
+            until.map(|&item| self.sizes.gain_in(&self.comparison.blocks[item])).sum()
+        };
+        if !free.is_empty() && !auto::leaves_the_cache(&self.comparison, gain_until) {
+            self.clear(&free);
+        }
+    }
+
+    /// The results that the threshold rule clears, or why there are none.
+    pub fn choose_by_threshold(&mut self, options: &Options) -> Result<(Vec<usize>, Reason), Reason> {
+        self.candidates.update(&self.sizes, &self.layout, &self.is_cleared, options)?;
+        Ok((self.candidates.behind(None).to_vec(), Reason::Threshold))
+    }
+
+    /// The same for the policy of `options`. The draft is measured, and its hits are looked up.
+    pub fn choose(
+        &mut self,
+        simulator: &Simulator,
+        room: Option<u64>,
+        options: &Options,
+    ) -> Result<(Vec<usize>, Reason), Reason> {
+        if options.policy != Policy::Auto {
+            return self.choose_by_threshold(options);
+        }
+        self.candidates.update(&self.sizes, &self.layout, &self.is_cleared, options)?;
+        self.candidates.count_gains(|item| self.sizes.gain_in(&self.comparison.blocks[item]));
+
+        let hit = self.comparison.hit_items().sent;
+        let candidates = self.candidates.behind(None);
+        let stays = |item: &usize| !self.is_cleared[*item] && candidates.binary_search(item).is_err();
+        let last_of_unknown_size = self.of_unknown_size.iter().copied().filter(|&item| Some(item) <= hit).rfind(stays);
+        let situation = Situation {
+            comparison: &self.comparison,
+            candidates: &self.candidates,
+            simulator,
+            last_of_unknown_size,
+            room,
+        };
+        let choice = auto::choose(&situation, options)?;
+        Ok((self.candidates.behind(choice.behind).to_vec(), choice.reason))
+    }
+
+    /// Why the history must stay as it is, if it must.
+    pub fn check_may_edit(&self, options: &Options) -> Result<(), Reason> {
+        if options.policy == Policy::Off {
+            return Err(Reason::Off);
+        }
+        // For a retry, whatever the first attempt's model allowed must hold for the model that takes over.
+        let is_bound = self.sizes.counter.model.prefix_bound && !options.unbound && !options.is_retry;
+        if is_bound { Err(Reason::PrefixBound) } else { Ok(()) }
+    }
+}
+
+/// Adds sorted items to a sorted list.
+fn merge(list: &mut Vec<usize>, items: &[usize]) {
+    let Some(first) = items.first() else { return };
+    let unmoved = list.partition_point(|item| item < first);
+    list.extend(items);
+    list[unmoved..].sort();
+}

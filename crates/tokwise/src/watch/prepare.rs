@@ -1,0 +1,175 @@
+//! Prunes one request with what is known of its past, and makes its record.
+
+use std::borrow::Cow;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use super::history::{History, Match, Relation};
+use super::memory::Past;
+use super::record::{Cached, Contents, Repeats, ReportedSizes};
+use super::{Outgoing, Pending, Record, Watcher};
+use crate::cache::KnownSizes;
+use crate::conversation::Settings;
+use crate::fingerprint::{Preamble, of_all};
+use crate::json::Text;
+use crate::prune::{Kind, Memory, Options, Outline, State, Traffic};
+use crate::{Request, Result};
+
+/// The hash of the response that a request goes on from.
+pub(super) fn link(request: &Request) -> Option<u64> {
+    request.settings.previous_response.map(Text::fingerprint)
+}
+
+/// What a record holds of the request alone.
+pub(super) fn describe(outline: &Outline, history: &History) -> Contents {
+    let request = outline.request;
+    let mut preamble = request.preamble_fingerprint();
+    if link(request).is_some() {
+        // The link is new in every request, and is no change of a setting.
+        let settings = Settings { server_state: "", ..request.settings.clone() }.fingerprint();
+        preamble = Preamble { settings, ..preamble };
+    }
+    Contents {
+        model: Text::Plain(&outline.sizes.counter.model.name).fingerprint(),
+        preamble,
+        settings: Some(request.caching.settings),
+        messages: history.messages.clone(),
+        gist: Some(history.gist()),
+        family: Some(history.family),
+        ..Contents::default()
+    }
+}
+
+impl Past {
+    /// The previous request of the same conversation.
+    fn previous(&self) -> Option<&(Record, Match)> {
+        self.closest.as_ref().filter(|(_, matched)| matched.relation != Relation::Branches)
+    }
+
+    fn memory(&self) -> Memory {
+        let mut memory = self.closest.as_ref().map(|(record, _)| record.0.memory.clone()).unwrap_or_default();
+        let goes_on_from_release = self.previous().is_some_and(|(record, _)| record.0.family.is_none());
+        match &self.latest_of_family {
+            Some(latest) => memory.family.clone_from(&latest.0.memory.family),
+            // Version 1 kept a margin for each conversation, which now becomes its family's.
+            None if goes_on_from_release => {}
+            None => memory.family.simulator.forget_margins(),
+        }
+        memory
+    }
+
+    /// The reported sizes of the items that the closest request has too.
+    fn sizes(&self, history: &History) -> ReportedSizes {
+        let Some((record, matched)) = &self.closest else { return ReportedSizes::default() };
+        let mut sizes = record.0.sizes.clone();
+        sizes.tokens.truncate(history.items_in(matched.shared));
+        sizes
+    }
+
+    /// The items that are known to be repeats. `tool_items` are the request's calls and results.
+    fn repeats(&self, history: &History, tool_items: &[usize]) -> Vec<usize> {
+        let Some((record, matched)) = &self.closest else { return Vec::new() };
+        let mut items: Vec<usize> = match &record.0.repeats {
+            Repeats::AmongTools(places) => places.iter().filter_map(|&place| tool_items.get(place).copied()).collect(),
+            Repeats::AmongItems(items) => items.iter().copied().filter(|item| tool_items.contains(item)).collect(),
+        };
+        if matched.relation == Relation::Branches {
+            items.retain(|&item| item < history.items_in(matched.shared));
+        }
+        items
+    }
+
+    /// Names the conversation, and the records that the new one follows.
+    fn place(&self, contents: &mut Contents, options: &Options) {
+        let revisions = self.closest.iter().map(|(record, _)| record).chain(&self.latest_of_family);
+        contents.revision = revisions.map(|record| record.0.revision).max().unwrap_or(0).saturating_add(1);
+        let Some((Record(previous), matched)) = self.previous() else {
+            contents.conversation = of_all([contents.preamble.system, contents.head(), options.at.as_nanosecond() as u64]);
+            return;
+        };
+        contents.conversation = previous.conversation;
+        if matched.relation == Relation::Repeats {
+            contents.parent = previous.parent;
+        } else {
+            contents.parent = Some(previous.head());
+            contents.grandparent = previous.parent;
+        }
+    }
+}
+
+impl Watcher {
+    /// `contents` is from [`describe`]. Also returns whether anything new is cleared.
+    pub(super) fn prepare(
+        &self,
+        outline: Outline,
+        history: &History,
+        mut contents: Contents,
+        past: &Past,
+        options: &Options,
+    ) -> Result<(Outgoing, bool)> {
+        let request = outline.request;
+        let kinds: Vec<Kind> = outline.sizes.items.iter().map(|item| item.kind).collect();
+        let is_of_tool = |item: &usize| kinds[*item] == Kind::Call || kinds[*item].is_result();
+        let tool_items: Vec<usize> = (0..kinds.len()).filter(is_of_tool).collect();
+        let first_new = past.previous().map(|(previous, _)| history.first_new(&previous.0));
+
+        contents.sizes = past.sizes(history);
+        let known_sizes = KnownSizes {
+            tokens: &contents.sizes.tokens,
+            is_of_other_model: contents.sizes.model != contents.model,
+            is_of_other_preamble: contents.sizes.preamble != outline.sizes.items[0].identity().slot,
+        };
+        let first_unsettled = known_sizes.first_unsettled();
+        let traffic = Traffic {
+            known_sizes,
+            repeats: &past.repeats(history, &tool_items),
+            first_new,
+            shared_entries: Some(&self.conversations.shared_entries),
+        };
+        let mut state = State(past.memory());
+        let pruned = self.tokwise.prune_outline(outline, traffic, options, Some(&mut state))?;
+
+        let plan = pruned.plan;
+        let clears_anew = plan.clears_anew();
+        let reason = plan.reason();
+        let notes = plan.notes().to_vec();
+        let cleared_results = plan.indices().len() as u64;
+        let model = plan.sizes().counter.model.clone();
+        let tokenizer = plan.sizes().counter.tokenizer.name().into();
+        let (forecast, receipt) = plan.into_forecast();
+
+        let is_repeat = |item: usize| forecast.blocks[item].is_repeat;
+        let new_items = first_new.unwrap_or(kinds.len())..kinds.len();
+        let repeated_calls = new_items.clone().filter(|&item| is_repeat(item) && kinds[item] == Kind::Call);
+        let repeated_output = repeated_calls.map(|item| forecast.blocks[item].tokens).sum();
+        let adds_only_repeats = new_items.into_iter().all(|item| is_repeat(item) || kinds[item] == Kind::Answer);
+
+        past.place(&mut contents, options);
+        contents.memory = state.0;
+        contents.cached = Cached::by(&forecast);
+        contents.repeats = Repeats::AmongTools((0..tool_items.len()).filter(|&at| is_repeat(tool_items[at])).collect());
+
+        let edited = past.previous().map(|(_, matched)| matched).filter(|matched| matched.relation == Relation::Edits);
+        let link = link(request);
+        let index_in_body = |message: usize| request.opening_messages().len() + message.saturating_sub(link.iter().len());
+        let pending = Pending {
+            conversations: AssertUnwindSafe(Arc::downgrade(&self.conversations)),
+            record: Record(Arc::new(contents)),
+            previous: past.previous().map(|(record, _)| record.clone()),
+            edited_message: edited.map(|matched| index_in_body(matched.shared)),
+            link,
+            forecast,
+            receipt,
+            first_unsettled,
+            repeated_output,
+            is_needless: repeated_output > 0 && adds_only_repeats,
+            model,
+            tokenizer,
+            day: options.day(),
+            cleared_results,
+            asked_provider: options.provider_clearing,
+        };
+        let body = if let Cow::Owned(body) = pruned.body { Some(body) } else { None };
+        Ok((Outgoing { body, needs_beta_header: pruned.needs_beta_header, reason, notes, pending }, clears_anew))
+    }
+}
