@@ -19,6 +19,7 @@ mod rest;
 mod savings;
 mod spool;
 mod sqlite;
+mod sums;
 mod writer;
 
 use std::ffi::OsStr;
@@ -34,7 +35,7 @@ pub use savings::{By, Measured, Modelled, Query, Row, Savings};
 #[doc(hidden)]
 pub use writer::Writer;
 
-use savings::{CallSums, RequestSums};
+use sums::{CallSums, RequestSums};
 
 /// Why a ledger could not be used. The message names it, and never holds a password.
 #[derive(Debug, thiserror::Error)]

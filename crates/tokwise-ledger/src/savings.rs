@@ -1,6 +1,7 @@
 //! The sums of the books. Measured and modelled savings are never added up.
 
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 use std::str::FromStr;
 
 use jiff::Timestamp;
@@ -9,28 +10,10 @@ use rust_decimal::Decimal;
 use serde::Serialize;
 
 use crate::entry::{Table, check_key};
+use crate::sums::{CallSums, RequestSums, Sum};
 
 /// Every time zone's days start on a quarter of an hour, so the database sums by those.
 pub(crate) const QUARTER_HOUR: i64 = 15 * 60 * 1000;
-
-/// The figures of a request that are summed.
-pub(crate) const REQUEST_FIGURES: [&str; 10] = [
-    "input_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "output_tokens",
-    "cost",
-    "saved_tokens",
-    "saved",
-    "miss_tokens",
-    "miss_cost",
-    // This is 1 for a request that we changed and that reported no usage.
-    "CASE WHEN input_tokens IS NULL AND (cleared_results > 0 OR saved IS NOT NULL) THEN 1 END",
-];
-/// Each figure's sum; for each, how many requests state it; and the number of requests.
-pub(crate) type RequestSums = [i128; 2 * REQUEST_FIGURES.len() + 1];
-/// Calls, before, after, credit, and calls on the full-file baseline.
-pub(crate) type CallSums = [i128; 5];
 
 /// What the rows of a report are.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,32 +87,33 @@ impl Query {
         }
     }
 
-    /// The total, and the rows.
-    fn gather<const N: usize, T>(
+    /// The total, and the rows. `read` turns what a database has summed into what a report shows.
+    fn gather<S: AddAssign + Copy + Default, T>(
         &self,
         table: Table,
-        sums: Vec<(String, [i128; N])>,
-        read: fn([i128; N]) -> T,
+        sums_by_key: Vec<(String, S)>,
+        read: fn(S) -> T,
     ) -> (T, Vec<Row<T>>) {
         let zone = self.zone.clone().unwrap_or(TimeZone::UTC);
-        let day = |quarter: &str| {
-            Some(
-                zone.to_datetime(Timestamp::from_millisecond(quarter.parse::<i64>().ok()? * QUARTER_HOUR).ok()?).date(),
-            )
-        };
-        let (mut total, mut rows) = ([0; N], BTreeMap::new());
-        for (key, sums) in sums {
-            let key = day(&key).filter(|_| self.by == Some(By::Day)).map_or(key, |day| day.to_string());
-            for sum in [&mut total, rows.entry(key).or_insert([0; N])] {
-                sum.iter_mut().zip(sums).for_each(|(sum, term)| *sum += term);
-            }
+        let mut total = S::default();
+        let mut rows = BTreeMap::<String, S>::new();
+        for (key, sums) in sums_by_key {
+            let key = if self.by == Some(By::Day) { day_of(&key, &zone).unwrap_or(key) } else { key };
+            total += sums;
+            *rows.entry(key).or_default() += sums;
         }
-        let rows = rows.into_iter().filter(|_| self.key(table, str::to_owned).is_some());
-        (
-            read(total),
-            rows.map(|(key, sums)| Row { key: Some(key).filter(|key| !key.is_empty()), sums: read(sums) }).collect(),
-        )
+        if self.key(table, str::to_owned).is_none() {
+            return (read(total), Vec::new());
+        }
+        let row = |(key, sums): (String, S)| Row { key: Some(key).filter(|key| !key.is_empty()), sums: read(sums) };
+        (read(total), rows.into_iter().map(row).collect())
     }
+}
+
+/// The date of a quarter of an hour, which is given by its number since 1970.
+fn day_of(quarter_hour: &str, zone: &TimeZone) -> Option<String> {
+    let start = Timestamp::from_millisecond(quarter_hour.parse::<i64>().ok()? * QUARTER_HOUR).ok()?;
+    Some(zone.to_datetime(start).date().to_string())
 }
 
 /// The books, summed.
@@ -220,55 +204,45 @@ impl Savings {
     }
 }
 
-fn measured(sums: RequestSums) -> Measured {
-    let [input, read, written, output, cost, net_tokens, saved, _, miss_cost, worst_case_requests, stated @ ..] = sums;
-    let [
-        with_input,
-        with_read,
-        with_written,
-        with_output,
-        with_cost,
-        _,
-        with_saving,
-        misses,
-        priced_misses,
-        _,
-        requests,
-    ] = stated;
-    let [unreported, without_output, unpriced, unsaved] =
-        [with_input, with_output, with_cost, with_saving].map(|with| requests - with);
-    let dollars = |billionths: i128, is_known: bool| {
-        Decimal::try_from_i128_with_scale(billionths, 9).ok().filter(|_| is_known).map(|sum| sum.normalize())
-    };
-    let known = |sum: i128, stating: i128| (stating > 0 || requests == 0).then_some(sum);
+fn measured(RequestSums { requests, figures }: RequestSums) -> Measured {
+    // Over no requests, a sum of tokens is 0. Over requests of which none states the figure, it is unknown.
+    let tokens = |sum: Sum| (sum.count > 0 || requests == 0).then_some(sum.total);
+    let reported_requests = figures.input_tokens.count;
+    let misses = figures.miss_tokens.count;
+    // If every edited request is unpriced, the saving is unknown, not $0.
+    let is_saving_known = figures.saved.count > 0 && (figures.saved.total != 0 || figures.saved_tokens.total == 0);
+    let is_miss_cost_known = figures.miss_cost.count > 0 || (misses == 0 && reported_requests > 0);
     Measured {
         requests,
-        unreported_requests: unreported,
-        worst_case_requests,
-        unpriced_requests: unpriced,
-        cut_short_requests: without_output - unreported,
-        input_tokens: known(input, with_input),
-        cache_read_tokens: known(read, with_read),
-        cache_write_tokens: known(written, with_written),
-        output_tokens: known(output, with_output),
-        cost_usd: dollars(cost, unpriced < requests),
-        net_tokens,
-        // If every edited request is unpriced, the saving is unknown, not $0.
-        net_usd: dollars(saved, unsaved < requests && (saved != 0 || net_tokens == 0)),
-        cache_misses: known(misses, with_input),
-        cache_miss_usd: dollars(miss_cost, priced_misses > 0 || (misses == 0 && with_input > 0)),
+        unreported_requests: requests - reported_requests,
+        worst_case_requests: figures.worst_case.total,
+        unpriced_requests: requests - figures.cost.count,
+        cut_short_requests: reported_requests - figures.output_tokens.count,
+        input_tokens: tokens(figures.input_tokens),
+        cache_read_tokens: tokens(figures.cache_read_tokens),
+        cache_write_tokens: tokens(figures.cache_write_tokens),
+        output_tokens: tokens(figures.output_tokens),
+        cost_usd: dollars(figures.cost).filter(|_| figures.cost.count > 0),
+        net_tokens: figures.saved_tokens.total,
+        net_usd: dollars(figures.saved).filter(|_| is_saving_known),
+        cache_misses: tokens(Sum { total: misses, count: reported_requests }),
+        cache_miss_usd: dollars(figures.miss_cost).filter(|_| is_miss_cost_known),
     }
 }
 
-fn modelled([calls, before, after, credited, full_file_calls]: CallSums) -> Modelled {
-    let net = before - after;
+fn dollars(billionths: Sum) -> Option<Decimal> {
+    Decimal::try_from_i128_with_scale(billionths.total, 9).ok().map(|dollars| dollars.normalize())
+}
+
+fn modelled(sums: CallSums) -> Modelled {
+    let net_tokens = sums.before_tokens - sums.after_tokens;
     Modelled {
-        calls,
-        full_file_calls,
-        before_tokens: before,
-        after_tokens: after,
-        net_tokens: net,
-        credited_tokens: credited,
-        debt_tokens: credited - net,
+        calls: sums.calls,
+        full_file_calls: sums.full_file_calls,
+        before_tokens: sums.before_tokens,
+        after_tokens: sums.after_tokens,
+        net_tokens,
+        credited_tokens: sums.credited_tokens,
+        debt_tokens: sums.credited_tokens - net_tokens,
     }
 }

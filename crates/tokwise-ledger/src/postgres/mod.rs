@@ -11,11 +11,12 @@ use std::time::Duration;
 use deadpool_postgres::{Client, PoolError};
 use tokio::runtime::{Handle, Runtime};
 use tokio::time::timeout;
+use tokio_postgres::Row;
 use tokwise::watch;
 
 use crate::entry::Table;
 use crate::rest::Rest;
-use crate::savings::{CallSums, REQUEST_FIGURES, RequestSums};
+use crate::sums::{CallSums, FIGURES, RequestSums, Selection, Sum};
 use crate::{Backend, Entry, Failure, Query, describe, newer_release};
 use connect::Connections;
 
@@ -118,14 +119,15 @@ impl Postgres {
         self.rest.attempt(|| self.run(MEMORY_PATIENCE, work))
     }
 
-    /// Runs `SELECT key, terms… FROM source GROUP BY key`, within the query's times.
-    fn sum<const N: usize>(
+    /// Runs `SELECT selection, key FROM source GROUP BY key`, within the query's times.
+    fn sum<S>(
         &self,
         table: Table,
         query: &Query,
-        terms: &[String],
+        mut selection: Selection,
         source: &str,
-    ) -> Result<Vec<(String, [i128; N])>, Failure> {
+        read: impl Fn(&Row) -> Result<S, Failure>,
+    ) -> Result<Vec<(String, S)>, Failure> {
         // Reading makes no tables, which would be in the way of a restore.
         if !self.connected(BOOKS_PATIENCE, async |client| {
             Ok(client.query_one(HAS_SCHEMA, &[]).await?.try_get::<_, bool>(0)?)
@@ -133,21 +135,26 @@ impl Postgres {
             return Ok(Vec::new());
         }
         let key = query.key(table, |key| format!("labels ->> '{key}'")).unwrap_or("NULL::text".into());
-        let sums = terms.iter().map(|term| format!("coalesce({term}, 0)::text")).collect::<Vec<_>>().join(", ");
-        let sql = format!(
-            "SELECT coalesce(({key})::text, ''), {sums} FROM {source} WHERE at >= $1 AND at < $2 GROUP BY ({key})"
-        );
+        let key_place = selection.add(format!("coalesce(({key})::text, '')"));
+        let sql = format!("SELECT {} FROM {source} WHERE at >= $1 AND at < $2 GROUP BY ({key})", selection.sql());
         let rows = self.run(SUM_PATIENCE, async |client| {
             Ok(client.query(&sql, &[&query.range().start, &query.range().end]).await?)
         })?;
-        let read = |row: &tokio_postgres::Row| -> Result<_, Failure> {
-            let mut sums = [0; N];
-            for (column, sum) in (1..).zip(&mut sums) {
-                *sum = row.try_get::<_, &str>(column)?.parse()?;
-            }
-            Ok((row.try_get(0)?, sums))
-        };
-        rows.iter().map(read).collect()
+        rows.iter().map(|row| Ok((row.try_get(key_place)?, read(row)?))).collect()
+    }
+}
+
+/// A column of an aggregate. It travels as text, since a sum can be too large for a `bigint`.
+#[derive(Clone, Copy)]
+struct Aggregate(usize);
+
+impl Aggregate {
+    fn select(selection: &mut Selection, sql: &str) -> Self {
+        Self(selection.add(format!("coalesce({sql}, 0)::text")))
+    }
+
+    fn read(self, row: &Row) -> Result<i128, Failure> {
+        Ok(row.try_get::<_, &str>(self.0)?.parse()?)
     }
 }
 
@@ -218,9 +225,15 @@ impl Backend for Postgres {
     }
 
     fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure> {
-        let [sums, counts] =
-            ["sum", "count"].map(|function| REQUEST_FIGURES.map(|figure| format!("{function}({figure})")));
-        self.sum(Table::Requests, query, &[&sums[..], &counts, &["count(*)".into()]].concat(), "tokwise_requests")
+        let mut selection = Selection::default();
+        let mut select = |sql: &str| Aggregate::select(&mut selection, sql);
+        let requests = select("count(*)");
+        let columns = FIGURES.map(|figure| (select(&format!("sum({figure})")), select(&format!("count({figure})"))));
+        self.sum(Table::Requests, query, selection, "tokwise_requests", |row| {
+            let figures = columns
+                .try_map(|(total, count)| Ok::<_, Failure>(Sum { total: total.read(row)?, count: count.read(row)? }))?;
+            Ok(RequestSums { requests: requests.read(row)?, figures })
+        })
     }
 
     /// A source's credit is the highest that its running sum has been, so an entry is credited what it adds to that.
@@ -232,19 +245,22 @@ impl Backend for Postgres {
         let source = format!(
             "(SELECT *, greatest(0, running - greatest(0, max(running) OVER ({history} 1 PRECEDING))) AS credit FROM ({running}) AS summed) AS credited"
         );
-        self.sum(
-            Table::Calls,
-            query,
-            &[
-                "count(*)",
-                "sum(before_tokens)",
-                "sum(after_tokens)",
-                "sum(credit)",
-                "count(*) FILTER (WHERE baseline = 'full-file')",
-            ]
-            .map(String::from),
-            &source,
-        )
+        let mut selection = Selection::default();
+        let mut select = |sql: &str| Aggregate::select(&mut selection, sql);
+        let calls = select("count(*)");
+        let full_file_calls = select("count(*) FILTER (WHERE baseline = 'full-file')");
+        let before_tokens = select("sum(before_tokens)");
+        let after_tokens = select("sum(after_tokens)");
+        let credited_tokens = select("sum(credit)");
+        self.sum(Table::Calls, query, selection, &source, |row| {
+            Ok(CallSums {
+                calls: calls.read(row)?,
+                full_file_calls: full_file_calls.read(row)?,
+                before_tokens: before_tokens.read(row)?,
+                after_tokens: after_tokens.read(row)?,
+                credited_tokens: credited_tokens.read(row)?,
+            })
+        })
     }
 
     fn recall(&self, query: &watch::Query) -> Result<Option<String>, Failure> {

@@ -3,6 +3,7 @@
 pub(crate) mod file;
 mod slot;
 
+use std::ops::AddAssign;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use tokwise::watch;
 
 use crate::entry::{Table, Value};
 use crate::rest::Rest;
-use crate::savings::{CallSums, REQUEST_FIGURES, RequestSums};
+use crate::sums::{CallSums, FIGURES, RequestSums, Selection, Sum};
 use crate::{Backend, Entry, Failure, Query};
 use file::Schema;
 use slot::Slot;
@@ -87,33 +88,34 @@ impl Sqlite {
     }
 
     /// Adds up rows by key as they pass, which is several times as fast as SQLite's sort for `GROUP BY`.
-    fn fold<const N: usize>(
+    /// `read` gives the sums over one row, or `None` to leave it out.
+    fn fold<S: AddAssign + Default>(
         &self,
         table: Table,
         query: &Query,
-        columns: &str,
-        which: &str,
-        mut terms: impl FnMut(&Row) -> Result<Option<[i128; N]>, Failure>,
-    ) -> Result<Vec<(String, [i128; N])>, Failure> {
+        mut selection: Selection,
+        clauses: &str,
+        mut read: impl FnMut(&Row) -> Result<Option<S>, Failure>,
+    ) -> Result<Vec<(String, S)>, Failure> {
         let Some(connection) = SCHEMA.open_to_read(&self.path)? else { return Ok(Vec::new()) };
         let key = query.key(table, |key| format!("labels ->> '$.\"{key}\"'")).unwrap_or("NULL".into());
-        let mut select =
-            connection.prepare(&format!("SELECT CAST({key} AS TEXT), {columns} FROM {} {which}", table.name()))?;
-        let (mut rows, mut sums) = (select.query([])?, HashMap::default());
+        let key = selection.add(format!("CAST({key} AS TEXT)"));
+        let mut select = connection.prepare(&format!("SELECT {} FROM {} {clauses}", selection.sql(), table.name()))?;
+        let mut rows = select.query([])?;
+        let mut sums_by_key = HashMap::<String, S>::default();
         while let Some(row) = rows.next()? {
-            if let Some(terms) = terms(row)? {
-                let sum = slot(&mut sums, row.get_ref(0)?.as_str_or_null()?.unwrap_or_default(), [0; N]);
-                sum.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+            if let Some(sums) = read(row)? {
+                *or_default(&mut sums_by_key, row.get_ref(key)?.as_str_or_null()?.unwrap_or_default()) += sums;
             }
         }
-        Ok(sums.into_iter().collect())
+        Ok(sums_by_key.into_iter().collect())
     }
 }
 
-/// Like `entry`, but copies the key only where it is new.
-fn slot<'m, T>(map: &'m mut HashMap<String, T>, key: &str, empty: T) -> &'m mut T {
+/// Like `entry(key).or_default()`, but copies the key only where it is new.
+fn or_default<'m, T: Default>(map: &'m mut HashMap<String, T>, key: &str) -> &'m mut T {
     if !map.contains_key(key) {
-        map.insert(key.to_owned(), empty);
+        map.insert(key.to_owned(), T::default());
     }
     map.get_mut(key).expect("just inserted")
 }
@@ -152,34 +154,39 @@ impl Backend for Sqlite {
 
     fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure> {
         let filter = format!("WHERE at >= {} AND at < {}", query.range().start, query.range().end);
-        self.fold(Table::Requests, query, &REQUEST_FIGURES.join(", "), &filter, |row| {
-            let mut terms: RequestSums = Default::default();
-            terms[2 * REQUEST_FIGURES.len()] = 1;
-            for figure in 0..REQUEST_FIGURES.len() {
-                if let ValueRef::Integer(value) = row.get_ref(1 + figure)? {
-                    (terms[figure], terms[REQUEST_FIGURES.len() + figure]) = (value.into(), 1);
-                }
-            }
-            Ok(Some(terms))
+        let mut selection = Selection::default();
+        let places = FIGURES.map(|figure| selection.add(figure));
+        self.fold(Table::Requests, query, selection, &filter, |row| {
+            let figures = places.try_map(|place| Ok::<_, Failure>(Sum::of(row.get_ref(place)?.as_i64_or_null()?)))?;
+            Ok(Some(RequestSums { requests: 1, figures }))
         })
     }
 
     fn sum_calls(&self, query: &Query) -> Result<Vec<(String, CallSums)>, Failure> {
-        let (mut balances, range) = (HashMap::default(), query.range());
+        let mut selection = Selection::default();
+        let source = selection.add("source");
+        let at = selection.add("at");
+        let before = selection.add("before_tokens");
+        let after = selection.add("after_tokens");
+        let is_full_file = selection.add("baseline = 'full-file'");
+
+        let range = query.range();
+        let mut balances = HashMap::<String, Balance>::default();
         // An entry's credit depends on its source's whole history, so none is filtered out before it is booked.
-        self.fold(
-            Table::Calls,
-            query,
-            "source, at, before_tokens, after_tokens, baseline = 'full-file'",
-            "ORDER BY at, seq",
-            |row| {
-                let (at, before, after, is_full_file): (i64, i64, i64, i64) =
-                    (row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?);
-                let credit = slot(&mut balances, row.get_ref(1)?.as_str()?, Balance::default())
-                    .book(i128::from(before) - i128::from(after));
-                Ok(range.contains(&at).then_some([1, before.into(), after.into(), credit as i128, is_full_file.into()]))
-            },
-        )
+        self.fold(Table::Calls, query, selection, "ORDER BY at, seq", |row| {
+            let number = |place: usize| row.get::<_, i64>(place);
+            let before_tokens = i128::from(number(before)?);
+            let after_tokens = i128::from(number(after)?);
+            let credit = or_default(&mut balances, row.get_ref(source)?.as_str()?).book(before_tokens - after_tokens);
+            let sums = CallSums {
+                calls: 1,
+                full_file_calls: number(is_full_file)?.into(),
+                before_tokens,
+                after_tokens,
+                credited_tokens: credit as i128,
+            };
+            Ok(range.contains(&number(at)?).then_some(sums))
+        })
     }
 
     fn recall(&self, query: &watch::Query) -> Result<Option<String>, Failure> {
