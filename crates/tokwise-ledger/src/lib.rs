@@ -16,6 +16,7 @@
 mod entry;
 mod postgres;
 mod rest;
+mod rows;
 mod savings;
 mod spool;
 mod sqlite;

@@ -9,7 +9,8 @@ use jiff::tz::TimeZone;
 use rust_decimal::Decimal;
 use serde::Serialize;
 
-use crate::entry::{Table, check_key};
+use crate::entry::check_key;
+use crate::rows::Table;
 use crate::sums::{CallSums, RequestSums, Sum};
 
 /// Every time zone's days start on a quarter of an hour, so the database sums by those.

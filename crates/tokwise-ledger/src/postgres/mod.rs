@@ -14,8 +14,8 @@ use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokwise::watch;
 
-use crate::entry::Table;
 use crate::rest::Rest;
+use crate::rows::{AnyRow, Table};
 use crate::sums::{CallSums, FIGURES, RequestSums, Selection, Sum};
 use crate::{Backend, Entry, Failure, Query, describe, newer_release};
 use connect::Connections;
@@ -176,21 +176,18 @@ async fn migrate(client: &mut Client) -> Result<(), Failure> {
     Ok(transaction.commit().await?)
 }
 
-/// Takes the entries as one JSON array of arrays, in order.
+/// Takes the rows as one JSON array of objects, in order.
 fn insert(table: Table) -> String {
     let columns = table.columns();
-    let value = |(index, column): (usize, &&str)| match *column {
-        "labels" => format!("(entry ->> {index})::jsonb"),
-        "id" | "tokenizer" | "source" | "tool" | "baseline" | "api" | "model" | "conversation" | "miss_cause" => {
-            format!("entry ->> {index}")
-        }
-        _ => format!("(entry ->> {index})::bigint"),
-    };
+    // The labels arrive as a string that holds JSON, and are stored as that JSON.
+    let values: Vec<&str> =
+        columns.iter().map(|column| if column == "labels" { "(labels #>> '{}')::jsonb" } else { column }).collect();
     format!(
-        "INSERT INTO tokwise_{} ({}) SELECT {} FROM jsonb_array_elements($1::text::jsonb) AS entry ON CONFLICT (id) DO NOTHING",
-        table.name(),
+        "INSERT INTO tokwise_{table} ({}) SELECT {} FROM jsonb_populate_recordset(NULL::tokwise_{table}, $1::text::jsonb) \
+         ON CONFLICT (id) DO NOTHING",
         columns.join(", "),
-        columns.iter().enumerate().map(value).collect::<Vec<_>>().join(", "),
+        values.join(", "),
+        table = table.name(),
     )
 }
 
@@ -209,10 +206,11 @@ impl Backend for Postgres {
 
     fn append(&self, entries: &[Entry], _: Duration) -> Result<u64, Failure> {
         self.run(BOOKS_PATIENCE, async |client| {
-            let (transaction, mut added) = (client.transaction().await?, 0);
+            let transaction = client.transaction().await?;
+            let mut added = 0;
             for table in Table::ALL {
-                let rows: Vec<_> =
-                    entries.iter().filter(|entry| entry.table == table).map(|entry| &entry.values).collect();
+                let rows: Vec<&AnyRow> =
+                    entries.iter().map(|entry| &entry.row).filter(|row| row.table() == table).collect();
                 if !rows.is_empty() {
                     added += transaction
                         .execute(&transaction.prepare_cached(&insert(table)).await?, &[&serde_json::to_string(&rows)?])

@@ -7,14 +7,15 @@ use std::ops::AddAssign;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, ToSql, TransactionBehavior, params, params_from_iter};
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavior, params, params_from_iter};
 use rustc_hash::FxHashMap as HashMap;
+use serde_json::Value;
 use tokwise::savings::Balance;
 use tokwise::watch;
 
-use crate::entry::{Table, Value};
 use crate::rest::Rest;
+use crate::rows::{AnyRow, Fields, Table};
 use crate::sums::{CallSums, FIGURES, RequestSums, Selection, Sum};
 use crate::{Backend, Entry, Failure, Query};
 use file::Schema;
@@ -79,11 +80,16 @@ impl Sqlite {
             columns.join(", "),
             table.name()
         ))?;
-        let entries = select.query_map([after], |row| {
+        let mut rows = select.query([after])?;
+        let mut entries = Vec::new();
+        while let Some(row) = rows.next()? {
+            let mut fields = Fields::new();
+            for (place, column) in columns.iter().enumerate() {
+                fields.insert(column.clone(), from_sql(row.get_ref(place)?)?);
+            }
+            entries.push(Entry { row: AnyRow::from_fields(table, fields)? });
             after = row.get(columns.len())?;
-            Ok(Entry { table, values: (0..columns.len()).map(|column| row.get(column)).collect::<Result<_, _>>()? })
-        });
-        let entries = entries?.collect::<Result<_, _>>()?;
+        }
         Ok((after, entries))
     }
 
@@ -137,16 +143,10 @@ impl Backend for Sqlite {
 
     fn append(&self, entries: &[Entry], lock_patience: Duration) -> Result<u64, Failure> {
         self.with_books(lock_patience, |connection| {
-            let (transaction, mut added) = (connection.transaction_with_behavior(TransactionBehavior::Immediate)?, 0);
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let mut added = 0;
             for table in Table::ALL {
-                let (columns, places) = (table.columns().join(", "), vec!["?"; table.columns().len()].join(", "));
-                let mut insert = transaction.prepare_cached(&format!(
-                    "INSERT INTO {} ({columns}) VALUES ({places}) ON CONFLICT (id) DO NOTHING",
-                    table.name()
-                ))?;
-                for entry in entries.iter().filter(|entry| entry.table == table) {
-                    added += insert.execute(params_from_iter(&entry.values))? as u64;
-                }
+                added += insert(&transaction, table, entries)?;
             }
             transaction.commit().map(|()| added)
         })
@@ -220,23 +220,36 @@ impl Backend for Sqlite {
     }
 }
 
-impl ToSql for Value {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match self {
-            Self::Null => ValueRef::Null,
-            Self::Number(number) => ValueRef::Integer(*number),
-            Self::Text(text) => ValueRef::Text(text.as_bytes()),
-        }))
+/// Inserts those of the entries that belong in this table, and returns how many were new.
+fn insert(connection: &Connection, table: Table, entries: &[Entry]) -> rusqlite::Result<u64> {
+    let mut rows = entries.iter().map(|entry| &entry.row).filter(|row| row.table() == table).peekable();
+    if rows.peek().is_none() {
+        return Ok(0);
     }
+    let columns = table.columns();
+    let mut statement = connection.prepare_cached(&format!(
+        "INSERT INTO {} ({}) VALUES ({}) ON CONFLICT (id) DO NOTHING",
+        table.name(),
+        columns.join(", "),
+        vec!["?"; columns.len()].join(", ")
+    ))?;
+    let mut added = 0;
+    for fields in rows.map(AnyRow::fields) {
+        added += statement.execute(params_from_iter(columns.iter().map(|column| to_sql(&fields[column]))))? as u64;
+    }
+    Ok(added)
 }
 
-impl FromSql for Value {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        match value {
-            ValueRef::Null => Ok(Self::Null),
-            ValueRef::Integer(number) => Ok(Self::Number(number)),
-            other => other.as_str().map(|text| Self::Text(text.into())),
-        }
+fn to_sql(field: &Value) -> ToSqlOutput<'_> {
+    let value = field.as_i64().map(ValueRef::Integer).or(field.as_str().map(ValueRef::from));
+    ToSqlOutput::Borrowed(value.unwrap_or(ValueRef::Null))
+}
+
+fn from_sql(value: ValueRef) -> Result<Value, Failure> {
+    match value {
+        ValueRef::Null => Ok(Value::Null),
+        ValueRef::Integer(number) => Ok(number.into()),
+        ValueRef::Text(_) | ValueRef::Real(_) | ValueRef::Blob(_) => Ok(value.as_str()?.into()),
     }
 }
 

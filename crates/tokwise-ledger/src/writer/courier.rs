@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::LAST_EFFORT;
-use crate::spool::{Spool, SpoolPaths};
+use crate::spool::{self, Spool, SpoolPaths};
 use crate::{Entry, Failure, Ledger, describe};
 
 /// Past this, entries are better off in the spool than waiting for another process's lock.
@@ -67,7 +67,7 @@ impl Courier {
             let (told, remedy) = if self.refusal_of(&[entry.in_ascii()])?.is_none() {
                 (&self.told_of_respelling, "such names are booked in ASCII, as in U+0141")
             } else {
-                refused.push(entry.to_json());
+                refused.push(spool::to_json(entry));
                 (&self.told_of_refusal, "such entries are set aside, and the others go on")
             };
             told.call_once(|| self.warn(&format!("ledger {} refuses an entry: {cause}; {remedy}", self.ledger.name)));
@@ -107,7 +107,7 @@ impl Courier {
 
     /// Puts the entries in the spool. Those for which it has no room are lost.
     pub fn keep(&self, spool: &mut Spool, entries: &[Entry]) -> Result<(), Failure> {
-        let rows: Vec<String> = entries.iter().map(Entry::to_json).collect();
+        let rows: Vec<String> = entries.iter().map(spool::to_json).collect();
         spool.push(&rows).map(|without_room| self.lose(without_room))
     }
 
@@ -117,7 +117,7 @@ impl Courier {
             let mut entries = Vec::new();
             let mut unreadable = Vec::new();
             for row in rows {
-                match Entry::from_json(&row) {
+                match spool::from_json(&row) {
                     Some(entry) => entries.push(entry),
                     None => unreadable.push(row),
                 }
