@@ -89,12 +89,17 @@ impl Spool {
     }
 
     pub fn depth(&self) -> Result<u64, Failure> {
+        QUEUES.into_iter().map(|queue| length(&self.connection, queue)).sum()
+    }
+
+    /// The depth of a spool that is left as it is, whatever its version.
+    pub fn depth_at(path: &Path) -> Result<u64, Failure> {
+        let Some(connection) = SCHEMA.open_to_read(path)? else { return Ok(0) };
         let mut depth = 0;
         for queue in QUEUES {
-            // Entries leave only from the front, so the ends tell the number without a scan.
-            let span =
-                format!("SELECT coalesce((SELECT max(seq) FROM {queue}) - (SELECT min(seq) FROM {queue}) + 1, 0)");
-            depth += self.connection.prepare_cached(&span)?.query_row([], |row| row.get::<_, i64>(0))? as u64;
+            if connection.table_exists(None, queue)? {
+                depth += length(&connection, queue)?;
+            }
         }
         Ok(depth)
     }
@@ -148,6 +153,12 @@ impl Spool {
     }
 }
 
+/// Entries leave only from the front, so the ends tell their number without a scan.
+fn length(connection: &Connection, queue: &str) -> Result<u64, Failure> {
+    let span = format!("SELECT coalesce((SELECT max(seq) FROM {queue}) - (SELECT min(seq) FROM {queue}) + 1, 0)");
+    Ok(connection.prepare_cached(&span)?.query_row([], |row| row.get::<_, i64>(0))? as u64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -193,6 +204,17 @@ mod tests {
         };
         while spool.hand_over(&mut take).unwrap() {}
         assert_eq!(drained, ["older", "newer"]);
+    }
+
+    #[test]
+    fn measuring_a_spool_of_version_1_does_not_migrate_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("spool.db");
+        let version_1 = Schema { migrations: &SCHEMA.migrations[..1], ..SCHEMA };
+        let older = version_1.open_to_write(&path, PATIENCE).unwrap();
+        older.execute("INSERT INTO waiting (entry) VALUES ('older')", []).unwrap();
+        assert_eq!(Spool::depth_at(&path).unwrap(), 1);
+        assert!(version_1.open_to_write(&path, PATIENCE).is_ok());
     }
 
     #[test]

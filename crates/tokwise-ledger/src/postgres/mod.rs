@@ -8,7 +8,7 @@ mod tls;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use deadpool_postgres::{Client, PoolError};
+use deadpool_postgres::{Client, GenericClient, PoolError};
 use tokio::runtime::{Handle, Runtime};
 use tokio::time::timeout;
 use tokio_postgres::Row;
@@ -128,16 +128,15 @@ impl Postgres {
         source: &str,
         read: impl Fn(&Row) -> Result<S, Failure>,
     ) -> Result<Vec<(String, S)>, Failure> {
-        // Reading makes no tables, which would be in the way of a restore.
-        if !self.connected(BOOKS_PATIENCE, async |client| {
-            Ok(client.query_one(HAS_SCHEMA, &[]).await?.try_get::<_, bool>(0)?)
-        })? {
+        // Reading makes no tables, which would be in the way of a restore. Nor does it migrate them, which a role that
+        // may only read cannot do, and which would shut out the proxies of an older release.
+        if self.connected(BOOKS_PATIENCE, async |client| version(client).await)?.is_none() {
             return Ok(Vec::new());
         }
         let key = query.key(table, |key| format!("labels ->> '{key}'")).unwrap_or("NULL::text".into());
         let key_place = selection.add(format!("coalesce(({key})::text, '')"));
         let sql = format!("SELECT {} FROM {source} WHERE at >= $1 AND at < $2 GROUP BY ({key})", selection.sql());
-        let rows = self.run(SUM_PATIENCE, async |client| {
+        let rows = self.connected(SUM_PATIENCE, async |client| {
             Ok(client.query(&sql, &[&query.range().start, &query.range().end]).await?)
         })?;
         rows.iter().map(|row| Ok((row.try_get(key_place)?, read(row)?))).collect()
@@ -158,19 +157,29 @@ impl Aggregate {
     }
 }
 
+/// How many migrations the database has had; `None` where it has none of our tables.
+async fn version(client: &impl GenericClient) -> Result<Option<usize>, Failure> {
+    if !client.query_one(HAS_SCHEMA, &[]).await?.try_get::<_, bool>(0)? {
+        return Ok(None);
+    }
+    let version: i64 = client.query_one("SELECT max(version) FROM tokwise_schema", &[]).await?.try_get(0)?;
+    let known = usize::try_from(version).ok().filter(|&version| version <= MIGRATIONS.len());
+    known.map(Some).ok_or_else(|| newer_release(version, MIGRATIONS.len()))
+}
+
 async fn migrate(client: &mut Client) -> Result<(), Failure> {
     let transaction = client.transaction().await?;
     transaction.execute("SELECT pg_advisory_xact_lock($1)", &[&MIGRATION_LOCK]).await?;
-    // Looking before creating lets a role that may only read use the ledger too.
-    if !transaction.query_one(HAS_SCHEMA, &[]).await?.try_get::<_, bool>(0)? {
+    // Looking before creating lets a role that may not create tables use the ledger too.
+    let version = version(&transaction).await?;
+    if version.is_none() {
         transaction
             .batch_execute(
                 "CREATE TABLE tokwise_schema (version bigint NOT NULL); INSERT INTO tokwise_schema VALUES (0)",
             )
             .await?;
     }
-    let version: i64 = transaction.query_one("SELECT max(version) FROM tokwise_schema", &[]).await?.try_get(0)?;
-    for migration in MIGRATIONS.get(version as usize..).ok_or_else(|| newer_release(version, MIGRATIONS.len()))? {
+    for migration in &MIGRATIONS[version.unwrap_or(0)..] {
         transaction.batch_execute(&format!("{migration} UPDATE tokwise_schema SET version = version + 1")).await?;
     }
     Ok(transaction.commit().await?)

@@ -48,17 +48,14 @@ impl Schema {
         Ok(connection)
     }
 
-    /// `None` where nothing has been written yet.
+    /// `None` where nothing has been written yet. An older file is not migrated, since it may be read-only or in use
+    /// by an older release, so it can lack what later migrations add.
     pub fn open_to_read(&self, path: &Path) -> Result<Option<Connection>, Failure> {
         if !path.try_exists()? {
             return Ok(None);
         }
         let connection = connect(path, PATIENCE)?;
-        match self.version(&connection)? {
-            0 => Ok(None),
-            version if version < self.migrations.len() => self.open_to_write(path, PATIENCE).map(Some),
-            _ => Ok(Some(connection)),
-        }
+        Ok((self.version(&connection)? > 0).then_some(connection))
     }
 
     fn version(&self, connection: &Connection) -> Result<usize, Failure> {

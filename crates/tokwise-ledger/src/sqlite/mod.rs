@@ -74,7 +74,8 @@ impl Sqlite {
     fn page(&self, table: Table, mut after: i64) -> Result<(i64, Vec<Entry>), Failure> {
         self.path.metadata()?;
         let Some(connection) = SCHEMA.open_to_read(&self.path)? else { return Ok((after, Vec::new())) };
-        let columns = table.columns();
+        let stored = stored_columns(&connection, table)?;
+        let columns: Vec<String> = table.columns().into_iter().filter(|column| stored.contains(column)).collect();
         let mut select = connection.prepare(&format!(
             "SELECT {}, seq FROM {} WHERE seq > ? ORDER BY seq LIMIT {PAGE}",
             columns.join(", "),
@@ -116,6 +117,12 @@ impl Sqlite {
         }
         Ok(sums_by_key.into_iter().collect())
     }
+}
+
+/// The columns that the table has in this file.
+fn stored_columns(connection: &Connection, table: Table) -> rusqlite::Result<Vec<String>> {
+    let select = connection.prepare(&format!("SELECT * FROM {}", table.name()))?;
+    Ok(select.column_names().into_iter().map(String::from).collect())
 }
 
 /// Like `entry(key).or_default()`, but copies the key only where it is new.

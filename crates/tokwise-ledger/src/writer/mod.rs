@@ -78,7 +78,7 @@ impl Writer {
 
     /// How many entries for this ledger are in its spools, and so not in its sums.
     pub fn left_in_spools(ledger: &Ledger, spool_folder: Option<PathBuf>) -> u64 {
-        let depth = |path: &PathBuf| Spool::open_existing(path).ok()??.depth().ok();
+        let depth = |path: &PathBuf| Spool::depth_at(path).ok();
         let paths = SpoolPaths::of(ledger, spool_folder);
         paths.iter().flat_map(|paths| [&paths.waiting, &paths.refused]).filter_map(depth).sum()
     }

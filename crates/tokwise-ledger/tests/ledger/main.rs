@@ -59,14 +59,10 @@ fn the_suite_holds_on_postgresql() {
     server.sql("newer", "CREATE TABLE tokwise_schema (); DROP TABLE tokwise_schema");
     tokwise_ledger::Ledger::at(&url).unwrap().append(&[]).unwrap();
     server.sql("newer", "UPDATE tokwise_schema SET version = 99");
-    assert!(
-        tokwise_ledger::Ledger::at(&url)
-            .unwrap()
-            .append(&[call("a", "t", 1)])
-            .unwrap_err()
-            .to_string()
-            .contains("newer release")
-    );
+    let newer = tokwise_ledger::Ledger::at(&url).unwrap();
+    for error in [newer.append(&[call("a", "t", 1)]).unwrap_err(), newer.savings(&Default::default()).unwrap_err()] {
+        assert!(error.to_string().contains("newer release"), "{error}");
+    }
 }
 
 #[test]
