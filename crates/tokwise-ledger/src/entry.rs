@@ -112,6 +112,16 @@ impl Entry {
         }
         self
     }
+
+    /// Files a request under the client's own id for its conversation, of which 200 characters are kept.
+    /// An empty id is none, and a tool call stays as it is.
+    #[must_use]
+    pub fn in_session(mut self, id: &str) -> Self {
+        if let AnyRow::Request(request) = &mut self.row {
+            request.session = (!id.is_empty()).then(|| name(id));
+        }
+        self
+    }
 }
 
 /// A request of this moment, of which only the API is known.

@@ -49,6 +49,8 @@ pub(crate) struct RequestRow {
     pub saved: Option<i64>,
     pub miss_tokens: Option<i64>,
     pub miss_cost: Option<i64>,
+    /// The client's own id for the conversation. `conversation` is ours, and follows from the history.
+    pub session: Option<String>,
 }
 
 /// A row of either table.

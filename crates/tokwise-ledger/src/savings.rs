@@ -15,6 +15,8 @@ use crate::sums::{CallSums, RequestSums, Sum};
 
 /// Every time zone's days start on a quarter of an hour, so the database sums by those.
 pub(crate) const QUARTER_HOUR: i64 = 15 * 60 * 1000;
+/// The SQL for the key of an entry that has none. PostgreSQL does not group by a null without a type.
+pub(crate) const NO_KEY: &str = "CAST(NULL AS TEXT)";
 
 /// What the rows of a report are.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +36,8 @@ pub enum By {
     Day,
     /// Both, by the value of the label with this key.
     Label(String),
+    /// Requests, by the client's own id for their conversation.
+    Session,
 }
 
 impl FromStr for By {
@@ -46,9 +50,10 @@ impl FromStr for By {
             (_, "tool") => Ok(Self::Tool),
             (_, "model") => Ok(Self::Model),
             (_, "conversation") => Ok(Self::Conversation),
+            (_, "session") => Ok(Self::Session),
             (_, "miss") => Ok(Self::Miss),
             (_, "day") => Ok(Self::Day),
-            _ => Err("expected source, tool, model, conversation, miss, day or label:KEY"),
+            _ => Err("expected source, tool, model, conversation, session, miss, day or label:KEY"),
         }
     }
 }
@@ -73,17 +78,21 @@ impl Query {
         self.since.map_or(i64::MIN, Timestamp::as_millisecond)..self.until.map_or(i64::MAX, Timestamp::as_millisecond)
     }
 
-    /// The SQL for a row's key, given the SQL for a label's value. `None` where this table has no such rows.
-    pub(crate) fn key(&self, table: Table, label: impl FnOnce(&str) -> String) -> Option<String> {
+    /// The SQL for a row's key, given the table's stored columns and the SQL for a label's value.
+    /// `None` where this table has no such rows.
+    pub(crate) fn key(&self, table: Table, stored: &[String], label: impl FnOnce(&str) -> String) -> Option<String> {
+        // Reading does not migrate a ledger, so an older one lacks the columns that came later.
+        let if_stored = |column: &str| stored.iter().find(|name| *name == column).cloned().unwrap_or(NO_KEY.into());
         match (self.by.as_ref()?, table) {
             (By::Source, Table::Calls) => Some("source".into()),
             (By::Tool, Table::Calls) => Some("source || '/' || tool".into()),
             (By::Model, Table::Requests) => Some("model".into()),
             (By::Conversation, Table::Requests) => Some("conversation".into()),
+            (By::Session, Table::Requests) => Some(if_stored("session")),
             (By::Miss, Table::Requests) => Some("miss_cause".into()),
             (By::Day, _) => Some(format!("at / {QUARTER_HOUR}")),
             // Only a plain key is ever written into SQL.
-            (By::Label(key), _) => Some(check_key(key).map_or("NULL".into(), |()| label(key))),
+            (By::Label(key), _) => Some(check_key(key).map_or(NO_KEY.into(), |()| label(key))),
             _ => None,
         }
     }
@@ -103,7 +112,7 @@ impl Query {
             total += sums;
             *rows.entry(key).or_default() += sums;
         }
-        if self.key(table, str::to_owned).is_none() {
+        if self.key(table, &[], str::to_owned).is_none() {
             return (read(total), Vec::new());
         }
         let row = |(key, sums): (String, S)| Row { key: Some(key).filter(|key| !key.is_empty()), sums: read(sums) };
@@ -135,7 +144,7 @@ pub struct Savings {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Row<T> {
-    /// `None` for the entries that have no such label, miss or conversation.
+    /// `None` for the entries that have no such label, miss, conversation or session.
     pub key: Option<String>,
     /// Their sums.
     #[serde(flatten)]

@@ -229,6 +229,7 @@ mod tests {
         }]"#;
         let entry = from_json(positional).unwrap();
         assert_eq!(from_json(named).unwrap(), entry);
+        let entry = entry.in_session("main");
         assert_eq!(from_json(&to_json(&entry)).unwrap(), entry);
     }
 

@@ -18,7 +18,7 @@ const CSV_COLUMNS: &str = "basis key requests unreported_requests cut_short_requ
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise savings --by tool --since 7d\n  tokwise savings --by label:team --csv")]
 pub struct Savings {
-    /// Rows by source, tool, model, conversation, miss, day or label:KEY
+    /// Rows by source, tool, model, conversation, session, miss, day or label:KEY
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
     #[command(flatten)]

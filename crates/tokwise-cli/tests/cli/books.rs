@@ -102,6 +102,21 @@ fn a_tools_icons_are_free_but_a_parameter_of_that_name_is_not() {
 }
 
 #[test]
+fn savings_by_session_shows_the_clients_ids_as_text() {
+    let home = Home::new();
+    let entries = ["=1+1", "\u{9b}2J", ""]
+        .map(|session| tokwise_ledger::Entry::unreported_request(tokwise::Api::Anthropic, None).in_session(session));
+    tokwise_ledger::Ledger::at(home.path("ledger.db")).unwrap().append(&entries).unwrap();
+
+    let savings = "savings --ledger ledger.db --by session";
+    let table = home.stdout(savings);
+    assert_holds(&table, &["(none)", "=1+1", "2J"]);
+    assert!(!table.contains('\u{9b}'), "{table}");
+    assert_holds(&home.stdout(&format!("{savings} --csv")), &["measured,'=1+1,1,1,"]);
+    assert_eq!(home.json(savings)["measured_rows"][1]["key"], "=1+1");
+}
+
+#[test]
 fn savings_calls_a_worst_case_by_its_name() {
     use tokwise::{Api, Request, Tokwise, prune::Options, watch::Watcher};
 

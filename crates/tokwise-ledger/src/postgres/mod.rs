@@ -12,16 +12,18 @@ use deadpool_postgres::{Client, GenericClient, PoolError};
 use tokio::runtime::{Handle, Runtime};
 use tokio::time::timeout;
 use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
 use tokwise::watch;
 
 use crate::rest::Rest;
 use crate::rows::{AnyRow, Table};
+use crate::savings::NO_KEY;
 use crate::sums::{CallSums, FIGURES, RequestSums, Selection, Sum};
 use crate::{Backend, Entry, Failure, Query, describe, newer_release};
 use connect::Connections;
 
 /// The database's version is the number of these that it has had. Never edit a released one.
-const MIGRATIONS: &[&str] = &[include_str!("1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("1.sql"), include_str!("2.sql")];
 const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"tokwise\0");
 const HAS_SCHEMA: &str = "SELECT EXISTS (SELECT FROM pg_tables \
     WHERE tablename = 'tokwise_schema' AND schemaname = ANY (current_schemas(false)))";
@@ -133,7 +135,8 @@ impl Postgres {
         if self.connected(BOOKS_PATIENCE, async |client| version(client).await)?.is_none() {
             return Ok(Vec::new());
         }
-        let key = query.key(table, |key| format!("labels ->> '{key}'")).unwrap_or("NULL::text".into());
+        let stored = self.connected(SUM_PATIENCE, async |client| stored_columns(client, table).await)?;
+        let key = query.key(table, &stored, |key| format!("labels ->> '{key}'")).unwrap_or(NO_KEY.into());
         let key_place = selection.add(format!("coalesce(({key})::text, '')"));
         let sql = format!("SELECT {} FROM {source} WHERE at >= $1 AND at < $2 GROUP BY ({key})", selection.sql());
         let rows = self.connected(SUM_PATIENCE, async |client| {
@@ -167,6 +170,12 @@ async fn version(client: &impl GenericClient) -> Result<Option<usize>, Failure> 
     known.map(Some).ok_or_else(|| newer_release(version, MIGRATIONS.len()))
 }
 
+/// The columns that the table has in this database.
+async fn stored_columns(client: &Client, table: Table) -> Result<Vec<String>, Failure> {
+    let select = client.prepare(&format!("SELECT * FROM tokwise_{}", table.name())).await?;
+    Ok(select.columns().iter().map(|column| column.name().into()).collect())
+}
+
 async fn migrate(client: &mut Client) -> Result<(), Failure> {
     let transaction = client.transaction().await?;
     transaction.execute("SELECT pg_advisory_xact_lock($1)", &[&MIGRATION_LOCK]).await?;
@@ -180,9 +189,23 @@ async fn migrate(client: &mut Client) -> Result<(), Failure> {
             .await?;
     }
     for migration in &MIGRATIONS[version.unwrap_or(0)..] {
-        transaction.batch_execute(&format!("{migration} UPDATE tokwise_schema SET version = version + 1")).await?;
+        // While a migration waits for its lock, say behind a backup, every other use of the table waits behind it.
+        // So it gives up soon, and the next write tries again.
+        let sql =
+            format!("SET LOCAL lock_timeout = '500ms'; {migration} UPDATE tokwise_schema SET version = version + 1");
+        transaction.batch_execute(&sql).await.map_err(explain_migration)?;
     }
     Ok(transaction.commit().await?)
+}
+
+/// The result is no error of the database's own type, so it is never taken for the refusal of one entry.
+fn explain_migration(error: tokio_postgres::Error) -> Failure {
+    let remedy = if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) {
+        "; run `tokwise mcp -- true` once on this ledger as the role that owns them"
+    } else {
+        ""
+    };
+    format!("its tables cannot be brought up to date: {}{remedy}", describe(&error)).into()
 }
 
 /// Takes the rows as one JSON array of objects, in order.

@@ -16,12 +16,16 @@ use tokwise::watch;
 
 use crate::rest::Rest;
 use crate::rows::{AnyRow, Fields, Table};
+use crate::savings::NO_KEY;
 use crate::sums::{CallSums, FIGURES, RequestSums, Selection, Sum};
 use crate::{Backend, Entry, Failure, Query};
 use file::Schema;
 use slot::Slot;
 
-const SCHEMA: Schema = Schema { application_id: i32::from_be_bytes(*b"tokw"), migrations: &[include_str!("1.sql")] };
+const SCHEMA: Schema = Schema {
+    application_id: i32::from_be_bytes(*b"tokw"),
+    migrations: &[include_str!("1.sql"), include_str!("2.sql")],
+};
 /// A conversation keeps two records.
 const MOST_RECORDS: i64 = 4_000;
 const PAGE: i64 = 5_000;
@@ -105,7 +109,8 @@ impl Sqlite {
         mut read: impl FnMut(&Row) -> Result<Option<S>, Failure>,
     ) -> Result<Vec<(String, S)>, Failure> {
         let Some(connection) = SCHEMA.open_to_read(&self.path)? else { return Ok(Vec::new()) };
-        let key = query.key(table, |key| format!("labels ->> '$.\"{key}\"'")).unwrap_or("NULL".into());
+        let stored = stored_columns(&connection, table)?;
+        let key = query.key(table, &stored, |key| format!("labels ->> '$.\"{key}\"'")).unwrap_or(NO_KEY.into());
         let key = selection.add(format!("CAST({key} AS TEXT)"));
         let mut select = connection.prepare(&format!("SELECT {} FROM {} {clauses}", selection.sql(), table.name()))?;
         let mut rows = select.query([])?;

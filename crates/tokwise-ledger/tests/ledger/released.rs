@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokwise::prune::Options;
 use tokwise::watch::Watcher;
 use tokwise::{Api, Request, Tokwise};
-use tokwise_ledger::{Ledger, Query};
+use tokwise_ledger::{By, Entry, Ledger, Query};
 
 use crate::call;
 
@@ -54,10 +54,77 @@ fn assert_knows_its_conversations(ledger: &Ledger, release: &Path) {
     }
 }
 
-fn assert_opens_whole(ledger: &Ledger, release: &Path) {
+/// The number of requests in each session.
+fn sessions(ledger: &Ledger) -> Vec<(Option<String>, i128)> {
+    let mut query = Query::default();
+    query.by = Some(By::Session);
+    ledger.savings(&query).unwrap().measured_rows.into_iter().map(|row| (row.key, row.sums.requests)).collect()
+}
+
+fn assert_reads_whole(ledger: &Ledger, release: &Path) {
     assert_sums_as_the_release_did(ledger, release.join("ledger-sums.json"));
+    let requests = ledger.savings(&Query::default()).unwrap().measured.requests;
+    assert_eq!(sessions(ledger).iter().map(|(_, requests)| requests).sum::<i128>(), requests);
+}
+
+fn request_in(session: &str) -> Entry {
+    Entry::unreported_request(Api::Anthropic, None).in_session(session)
+}
+
+fn assert_opens_whole(ledger: &Ledger, release: &Path) {
+    assert_reads_whole(ledger, release);
     assert_knows_its_conversations(ledger, release);
-    assert_eq!(ledger.append(&[call("a", "t", 1)]).unwrap(), 1);
+    // It has been migrated by now.
+    assert_reads_whole(ledger, release);
+    assert_eq!(ledger.append(&[call("a", "t", 1), request_in("new")]).unwrap(), 2);
+    assert!(sessions(ledger).contains(&(Some("new".into()), 1)));
+}
+
+#[test]
+fn a_released_sqlite_ledger_is_summed_and_imported_untouched_also_where_it_is_read_only() {
+    for release in releases() {
+        let writable = std::fs::read(release.join("ledger.db")).unwrap();
+        // Permissions do not bind root, but this byte of the header makes any user's SQLite open the file read-only.
+        let mut read_only = writable.clone();
+        read_only[18] = 3;
+        for bytes in [writable, read_only] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("ledger.db");
+            std::fs::write(&path, &bytes).unwrap();
+            assert_reads_whole(&Ledger::at(&path).unwrap(), &release);
+
+            let copy = Ledger::at(folder.path().join("copy.db")).unwrap();
+            copy.import(&path).unwrap();
+            assert_reads_whole(&copy, &release);
+            assert!(std::fs::read(&path).unwrap() == bytes, "reading has changed the file");
+        }
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_released_postgresql_ledger_is_read_by_any_role_and_migrated_only_by_its_owner() {
+    let Some(server) = crate::server::Server::start() else { return };
+    let release = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/27308b1");
+    let url = server.new_database("team");
+    server.sql("team", &std::fs::read_to_string(release.join("postgres.sql")).unwrap());
+    server.sql(
+        "team",
+        "CREATE ROLE reader LOGIN; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader; \
+         CREATE ROLE member LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO member",
+    );
+    let [owner, reader, member] =
+        ["tokwise@", "reader@", "member@"].map(|role| Ledger::at(url.replace("tokwise@", role)).unwrap());
+    assert_reads_whole(&reader, &release);
+    assert_reads_whole(&owner, &release);
+    assert_eq!(sessions(&reader), [(None, 4)]);
+
+    // This fails only if the owner's reading has left the tables as they were.
+    let error = member.append(&[request_in("new")]).unwrap_err().to_string();
+    assert!(error.contains("as the role that owns them"), "{error}");
+    owner.append(&[]).unwrap();
+    member.append(&[request_in("new")]).unwrap();
+    assert_eq!(sessions(&reader), [(None, 4), (Some("new".into()), 1)]);
 }
 
 #[test]

@@ -15,10 +15,11 @@ use crate::call;
 
 type Case = fn(&str);
 
-pub const CASES: [(&str, Case); 7] = [
+pub const CASES: [(&str, Case); 8] = [
     ("idempotent", an_entry_is_booked_once),
     ("debt", debt_is_kept_for_each_source_over_its_whole_history),
     ("measured", unknown_figures_stay_unknown),
+    ("sessions", requests_are_summed_by_the_clients_own_id),
     ("imported", an_import_run_twice_adds_nothing),
     ("memory", a_conversation_is_known_to_another_process),
     ("crowd", eight_processes_that_start_at_once_lose_nothing),
@@ -113,18 +114,48 @@ fn unknown_figures_stay_unknown(location: &str) {
     assert_eq!((total.requests, total.unpriced_requests, total.unreported_requests, total.net_tokens), (4, 2, 1, 21));
 }
 
+fn requests_are_summed_by_the_clients_own_id(location: &str) {
+    let ledger = Ledger::at(location).unwrap();
+    let answered = |session: &str| request("gpt-4o", "web", "1").in_session(session);
+    let entries = [
+        answered("main"),
+        Entry::unreported_request(Api::Anthropic, None).in_session("main"),
+        answered("main/helper"),
+        answered("007"),
+        answered("'; --\0"),
+        answered(&"é".repeat(5_000)),
+        answered(""),
+        request("gpt-4o", "web", "1"),
+        call("a", "t", 1).in_session("main"),
+    ];
+    ledger.append(&entries).unwrap();
+    let savings = by(&ledger, "session", None);
+    let rows: Vec<_> = savings.measured_rows.iter().map(|row| (row.key.as_deref(), row.sums.requests)).collect();
+    let longest = "é".repeat(200);
+    let want = [
+        (None, 2),
+        (Some("'; --\u{fffd}"), 1),
+        (Some("007"), 1),
+        (Some("main"), 2),
+        (Some("main/helper"), 1),
+        (Some(&*longest), 1),
+    ];
+    assert_eq!(rows, want);
+    assert_eq!((savings.modelled.calls, savings.modelled_rows.len()), (1, 0));
+}
+
 fn an_import_run_twice_adds_nothing(location: &str) {
     let folder = tempfile::tempdir().unwrap();
     let (path, ledger) = (folder.path().join("old.db"), Ledger::at(location).unwrap());
     assert!(ledger.import(&path).unwrap_err().to_string().contains("old.db"));
     let old = Ledger::at(&path).unwrap();
-    old.append(
-        &(0..6_000).map(|n| call("a", "t", n % 7 - 3)).chain([request("gpt-4o", "web", "1")]).collect::<Vec<_>>(),
-    )
-    .unwrap();
+    old.append(&(0..6_000).map(|n| call("a", "t", n % 7 - 3)).collect::<Vec<_>>()).unwrap();
+    old.append(&[request("gpt-4o", "web", "1").in_session("main")]).unwrap();
     let twice = [(); 2].map(|()| ledger.import(&path).unwrap());
     assert_eq!(twice.map(|imported| (imported.added, imported.already_there)), [(6_001, 0), (0, 6_001)]);
-    assert_eq!(by(&ledger, "label:team.name", None), by(&old, "label:team.name", None));
+    for rows in ["label:team.name", "session"] {
+        assert_eq!(by(&ledger, rows, None), by(&old, rows, None));
+    }
 }
 
 fn a_conversation_is_known_to_another_process(location: &str) {
