@@ -32,6 +32,25 @@ def test_the_label_header_is_booked_and_goes_no_further(home, upstream):
     assert keys == ["web", "ada", "a"]
 
 
+@pytest.mark.parametrize("library", [httpx, httpx2])
+def test_the_clients_session_is_booked_with_or_without_usage_and_goes_on(home, library):
+    arrived = []
+
+    def answer(request):
+        arrived.append(request.headers)
+        usage = {} if "thread-id" in request.headers else {"usage": {"input_tokens": 9, "output_tokens": 1}}
+        body = json.dumps({"type": "message", "model": HI["model"], **usage}).encode()
+        return library.Response(200, stream=library.ByteStream(body))
+
+    sent = [{}, {"X-Claude-Code-Session-Id": "s", "X-Claude-Code-Agent-Id": "a"}, {"session-id": "s", "thread-id": "t"}]
+    with library.Client(transport=tokwise.Transport(transport=library.MockTransport(answer))) as http:
+        for headers in sent:
+            http.post("http://provider.invalid/v1/messages", json=HI, headers=headers)
+    assert [{name: got[name] for name in headers} for headers, got in zip(sent, arrived, strict=True)] == sent
+    rows = savings(home, "--by", "session")["measured_rows"]
+    assert [(row["key"], row["unreported_requests"]) for row in rows] == [(None, 0), ("s/a", 0), ("t", 1)]
+
+
 @pytest.mark.parametrize(
     "signature",
     [

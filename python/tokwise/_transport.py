@@ -105,7 +105,9 @@ class Transport:
         exchange = None
         if body is not None:
             encoding = headers.get("content-encoding", "")
-            exchange = self._meter().prepare(body, path=path, encoding=encoding, is_signed=is_signed, labels=labels)
+            exchange = self._meter().prepare(
+                body, path=path, encoding=encoding, is_signed=is_signed, labels=labels, headers=headers.raw
+            )
         elif request.method == "POST":
             self._meter().let_pass(path)
             _log_notices(self._meter())

@@ -215,9 +215,20 @@ impl Meter {
     }
 
     /// Books a request once its answer has ended, whole or not. `None` is a request that never reached the provider.
-    pub fn settle(&self, prepared: Prepared, answer: Option<Answer>, labels: &Labels) -> Option<Settled> {
+    /// `session` is what [`session`](crate::session) finds in its headers.
+    pub fn settle(
+        &self,
+        prepared: Prepared,
+        answer: Option<Answer>,
+        labels: &Labels,
+        session: Option<&str>,
+    ) -> Option<Settled> {
         let Prepared { api, pending, model, was_edited, .. } = prepared;
-        let book = |entry: Entry| self.books.as_ref().map(|books| books.book(entry.labelled(labels)));
+        let book = |entry: Entry| {
+            if let Some(books) = &self.books {
+                books.book(entry.labelled(labels).in_session(session.unwrap_or_default()));
+            }
+        };
         let answer = match answer {
             Some(answer) if !answer.is_refusal() => answer,
             refusal => {

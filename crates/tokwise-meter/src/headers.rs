@@ -3,6 +3,40 @@
 /// The request header that attributes a request, as `KEY=VALUE, KEY=VALUE`. It is not passed on.
 pub const LABEL_HEADER: &str = "x-tokwise-label";
 
+/// The headers in which a client names the conversation that a request belongs to.
+struct SessionHeaders {
+    conversation: &'static str,
+    /// This is for a client whose sub-agents send their parent's id for the conversation.
+    sub_agent: Option<&'static str>,
+}
+
+/// The first of these that a request has counts. They are passed on.
+const SESSION_HEADERS: [SessionHeaders; 6] = [
+    // Claude Code.
+    SessionHeaders { conversation: "x-claude-code-session-id", sub_agent: Some("x-claude-code-agent-id") },
+    // Codex. It also sends `session-id`, but its threads can share that.
+    SessionHeaders { conversation: "thread-id", sub_agent: None },
+    // OpenCode, whose versions differ.
+    SessionHeaders { conversation: "x-opencode-session-id", sub_agent: None },
+    SessionHeaders { conversation: "x-session-affinity", sub_agent: None },
+    SessionHeaders { conversation: "x-session-id", sub_agent: None },
+    // pi, on OpenAI's API only.
+    SessionHeaders { conversation: "session-id", sub_agent: None },
+];
+
+/// The client's own id for a request's conversation, spelled as the audit spells that of a transcript.
+/// `header` gives the first value of a header, by its name in lower case. The ledger bounds the id's length.
+pub fn session<'h>(header: impl Fn(&str) -> Option<&'h [u8]>) -> Option<String> {
+    let id = |name: &str| header(name).map(<[u8]>::trim_ascii).filter(|id| !id.is_empty()).map(String::from_utf8_lossy);
+    SESSION_HEADERS.iter().find_map(|client| {
+        let conversation = id(client.conversation)?;
+        Some(match client.sub_agent.and_then(id) {
+            Some(sub_agent) => format!("{conversation}/{sub_agent}"),
+            None => conversation.into_owned(),
+        })
+    })
+}
+
 /// Whether a signature may cover the request's body, so that any change would void it.
 /// Beside AWS's, these are the HTTP signatures of RFC 9421 and of its draft, which Oracle's cloud uses.
 pub fn is_signed(authorization: &str, signature_input: &str, query: &str) -> bool {
@@ -11,4 +45,15 @@ pub fn is_signed(authorization: &str, signature_input: &str, query: &str) -> boo
 
 pub(crate) fn is_signed_by_aws(authorization: &str, query: &str) -> bool {
     authorization.starts_with("AWS4-") || query.split('&').any(|pair| pair.starts_with("X-Amz-Signature="))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_that_is_not_utf_8_is_still_text() {
+        let id = session(|name| (name == "thread-id").then_some(b" a\xFFb\t"));
+        assert_eq!(id.as_deref(), Some("a\u{FFFD}b"));
+    }
 }

@@ -21,6 +21,6 @@ pub mod proxy;
 pub use {
     answer::Answer,
     exchange::{Event, Incoming, Meter, Prepared, Settled, Unreported},
-    headers::{LABEL_HEADER, is_signed},
+    headers::{LABEL_HEADER, is_signed, session},
     paths::metered_api,
 };

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use serde_json::{Value, json};
 use tokwise::prune::PROVIDER_CLEARING_BETA;
 use tokwise::watch::Watcher;
@@ -30,6 +31,7 @@ pub struct Exchange {
     prepared: Mutex<Option<Prepared>>,
     answer: Option<Answer>,
     labels: Labels,
+    session: Option<String>,
     /// With these it books itself, where the caller drops a response without closing it.
     meter: Weak<tokwise_meter::Meter>,
     process: u32,
@@ -80,8 +82,9 @@ impl Meter {
         self.meter.let_pass(path);
     }
 
-    /// `labels` is the value of the request's label header.
-    #[pyo3(signature = (body, *, path, encoding, is_signed, labels))]
+    /// `labels` is the value of the request's label header, and `headers` are all of its names and values.
+    #[pyo3(signature = (body, *, path, encoding, is_signed, labels, headers))]
+    #[expect(clippy::too_many_arguments, reason = "Python passes them by keyword")]
     fn prepare(
         &self,
         py: Python,
@@ -90,8 +93,12 @@ impl Meter {
         encoding: &str,
         is_signed: bool,
         labels: &str,
+        headers: Vec<(PyBackedBytes, PyBackedBytes)>,
     ) -> Option<Exchange> {
         let api = tokwise_meter::metered_api(path)?;
+        let header = |wanted: &str| {
+            headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted.as_bytes())).map(|(_, value)| &**value)
+        };
         let mut prepared = py.detach(|| self.meter.prepare(api, &Incoming { path, encoding, is_signed, body }));
         Some(Exchange {
             body: prepared.body.take(),
@@ -99,6 +106,7 @@ impl Meter {
             prepared: Mutex::new(Some(prepared)),
             answer: None,
             labels: self.meter.labels_with(&self.labels, labels),
+            session: tokwise_meter::session(header),
             meter: Arc::downgrade(&self.meter),
             process: self.process,
         })
@@ -171,7 +179,7 @@ fn unreported_fields(request: &Unreported) -> Value {
 impl Exchange {
     fn settle(&mut self, meter: &tokwise_meter::Meter) -> Option<Settled> {
         let prepared = self.prepared.get_mut().ok()?.take()?;
-        meter.settle(prepared, self.answer.take(), &self.labels)
+        meter.settle(prepared, self.answer.take(), &self.labels, self.session.as_deref())
     }
 }
 

@@ -21,7 +21,7 @@ use super::route::Route;
 use super::{Provider, Shared};
 use crate::exchange::{LARGEST_BODY, too_large};
 use crate::headers::is_signed_by_aws;
-use crate::{Answer, Event, Incoming, LABEL_HEADER, Prepared, is_signed, metered_api};
+use crate::{Answer, Event, Incoming, LABEL_HEADER, Prepared, is_signed, metered_api, session};
 
 const SIGNED: &str = "AWS's signature covers the host, which a proxy changes, so AWS will refuse signed requests; \
     behind tokwise they need a Bearer key, such as AWS_BEARER_TOKEN_BEDROCK";
@@ -70,13 +70,15 @@ pub(super) async fn handle(
         }
     };
     let labels = shared.meter.labels_with(&shared.labels, &list(&parts.headers, LABEL_HEADER).join(","));
+    let session = session(|name| parts.headers.get(name).map(HeaderValue::as_bytes));
     parts.headers.remove(LABEL_HEADER);
     parts.headers.remove(HOST);
     remove_hop_by_hop(&mut parts.headers);
 
     let is_post = parts.method == Method::POST;
     let (body, mut booking) = if let Some(api) = metered_api(&route.path).filter(|_| is_post) {
-        match measure(&shared, Call { api, path: route.path, is_signed, labels }, &mut parts, body).await {
+        let call = Call { api, path: route.path, is_signed, labels, session };
+        match measure(&shared, call, &mut parts, body).await {
             Ok((body, booking)) => (Some(body), Some(booking)),
             Err(_) => return error(provider, StatusCode::BAD_REQUEST, "the request's body was cut short"),
         }
@@ -109,6 +111,7 @@ struct Call {
     path: String,
     is_signed: bool,
     labels: Labels,
+    session: Option<String>,
 }
 
 /// Has the request booked when it is dropped, which also happens where the client leaves.
@@ -127,7 +130,7 @@ impl Drop for Booking {
 
 async fn measure(
     shared: &Arc<Shared>,
-    Call { api, path, is_signed, labels }: Call,
+    Call { api, path, is_signed, labels, session }: Call,
     parts: &mut Parts,
     body: Body,
 ) -> Result<(reqwest::Body, Booking), axum::Error> {
@@ -156,7 +159,8 @@ async fn measure(
         let mut prepared = prepared.ok().flatten().unwrap_or(Prepared::unmeasured(api));
         let _ = edited.send((prepared.body.take(), prepared.needs_beta_header));
         let answer = ended.await.ok().flatten();
-        drop(tokio::task::spawn_blocking(move || settler.meter.settle(prepared, answer, &labels)).await);
+        let settle = move || settler.meter.settle(prepared, answer, &labels, session.as_deref());
+        drop(tokio::task::spawn_blocking(settle).await);
     };
     shared.tasks.spawn_on(keep_books, &shared.bookkeeping);
 

@@ -1,5 +1,8 @@
 //! What `auto` edits, what it must leave alone, and what reaches the ledger.
 
+use std::io::Write;
+use std::net::TcpStream;
+
 use serde_json::json;
 
 use crate::rig::{Rig, all_to, answer, auto, cleared_in, conversation};
@@ -34,6 +37,65 @@ fn an_edited_request_without_usage_is_booked_as_the_worst_case() {
     rig.ask(&conversation(4));
     let books = rig.end().books;
     assert_eq!((books.unreported_requests, books.worst_case_requests, books.net_tokens), (2, 1, 0));
+}
+
+#[test]
+fn a_request_is_booked_under_its_clients_own_id_and_the_headers_go_on() {
+    let long_header = format!("session-id: {}", "x".repeat(5_000));
+    let cases: [(&str, &[&str], Option<&str>); 11] = [
+        ("an SDK", &[], None),
+        ("Claude Code", &["X-Claude-Code-Session-Id: s"], Some("s")),
+        ("its sub-agent", &["x-claude-code-session-id: s", "x-claude-code-agent-id: a"], Some("s/a")),
+        (
+            "a nested one",
+            &["x-claude-code-session-id: s", "x-claude-code-agent-id: b", "x-claude-code-parent-agent-id: a"],
+            Some("s/b"),
+        ),
+        ("a sub-agent of no session", &["x-claude-code-agent-id: a"], None),
+        ("Codex", &["session-id: shared", "thread-id: t"], Some("t")),
+        ("OpenCode", &["x-opencode-session-id: ses_1"], Some("ses_1")),
+        ("another version of it", &["x-session-affinity: ses_2", "x-session-id: ses_2"], Some("ses_2")),
+        ("pi", &["session-id: p"], Some("p")),
+        ("an empty header", &["thread-id: ", "session-id: p"], Some("p")),
+        ("a long one", &[&long_header], Some(&"x".repeat(200))),
+    ];
+    for (client, headers, want) in cases {
+        let upstream = Upstream::sending(answer());
+        let rig = Rig::measuring(&upstream);
+        rig.post("/v1/messages", headers, conversation(0).to_string());
+
+        let [arrived] = &upstream.seen()[..] else { panic!("expected one request") };
+        for (name, value) in headers.iter().map(|header| header.split_once(": ").unwrap()) {
+            assert_eq!(arrived.header(&name.to_lowercase()), Some(value), "{client}");
+        }
+        let keys: Vec<_> = rig.end().sessions.into_iter().map(|row| row.key).collect();
+        assert_eq!(keys, [want.map(String::from)], "{client}");
+    }
+}
+
+#[test]
+fn a_request_without_usage_has_its_session_also_where_its_body_cannot_be_read() {
+    let rig = Rig::measuring(&Upstream::sending(wire::response(200, &[], b"{}")));
+    for body in [conversation(0).to_string(), "not JSON".into()] {
+        rig.post("/v1/messages", &["x-claude-code-session-id: s"], body);
+    }
+    let [row] = &rig.end().sessions[..] else { panic!("expected one session") };
+    assert_eq!((row.key.as_deref(), row.sums.unreported_requests), (Some("s"), 2));
+}
+
+#[test]
+fn a_session_is_no_label_of_the_metrics() {
+    let rig = Rig::measuring(&Upstream::sending(answer()));
+    rig.post("/v1/messages", &["thread-id: private-id"], conversation(0).to_string());
+    let scrape = || {
+        let mut stream = TcpStream::connect(rig.proxy.address()).unwrap();
+        stream.write_all(b"GET /metrics HTTP/1.1\r\nhost: 127.0.0.1\r\n\r\n").unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        wire::Message::read(&stream).text()
+    };
+    // A request is counted a moment after its answer has ended.
+    let metrics = std::iter::repeat_with(scrape).take(6_000).find(|text| text.contains(r#"outcome="answered""#));
+    assert!(!metrics.unwrap().contains("private-id"));
 }
 
 #[test]

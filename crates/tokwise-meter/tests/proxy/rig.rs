@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokwise::prune::Options;
 use tokwise::watch::Watcher;
 use tokwise::{Encoding, Tokwise};
-use tokwise_ledger::{Labels, Ledger, Measured, Query, Writer};
+use tokwise_ledger::{By, Labels, Ledger, Measured, Query, Row, Writer};
 use tokwise_meter::proxy::{Proxy, Upstreams};
 use tokwise_meter::{Event, Meter};
 
@@ -23,6 +23,7 @@ pub struct Rig {
 /// What a proxy leaves behind.
 pub struct Ended {
     pub books: Measured,
+    pub sessions: Vec<Row<Measured>>,
     pub notices: Vec<String>,
 }
 
@@ -79,7 +80,10 @@ impl Rig {
         // The folder must outlast the proxy, until its ledger has been read.
         let _folder = self._folder.take();
         let notices = self.stop();
-        Ended { books: ledger.savings(&Query::default()).unwrap().measured, notices }
+        let mut query = Query::default();
+        query.by = Some(By::Session);
+        let savings = ledger.savings(&query).unwrap();
+        Ended { books: savings.measured, sessions: savings.measured_rows, notices }
     }
 }
 
