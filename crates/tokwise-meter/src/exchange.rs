@@ -179,7 +179,10 @@ impl Meter {
             tokwise::Error::Syntax { cause, .. } | tokwise::Error::Shape { cause, .. } => {
                 format!("it cannot be read as {api} ({cause})")
             }
-            other => other.to_string(),
+            tokwise::Error::Tokenizer { .. } | tokwise::Error::Catalogue(_) | tokwise::Error::Stored(_) => {
+                error.to_string()
+            }
+            _ => format!("it cannot be read as {api}"),
         })?;
         match Api::at_path(path) {
             Some((_, Some(model))) => request.set_model(model.to_owned()),
@@ -202,6 +205,10 @@ impl Meter {
                 outgoing.pending.model()
             )),
             Reason::Window | Reason::StateOutOfReach => self.notice(&outgoing.reason.to_string()),
+            // These are a policy's everyday decisions, which call for nothing from the user.
+            Reason::Threshold | Reason::NoCacheToLose | Reason::PaysBack | Reason::Off | Reason::ProviderClears
+            | Reason::TooFewTurns { .. } | Reason::NoResults | Reason::NothingToClear | Reason::BelowMinimum { .. }
+            | Reason::CacheIsWarm | Reason::Retry => {}
             _ => {}
         }
         outgoing.notes.iter().for_each(|note| self.notice(note));

@@ -217,9 +217,8 @@ impl Books {
 fn gather_strings(value: Json, strings: &mut Vec<String>) {
     match value.kind() {
         Kind::String => strings.push(value.word().into()),
-        _ => value
-            .items()
-            .chain(value.members().map(|(_, member)| member))
-            .for_each(|inner| gather_strings(inner, strings)),
+        Kind::Array => value.items().for_each(|item| gather_strings(item, strings)),
+        Kind::Object => value.members().for_each(|(_, member)| gather_strings(member, strings)),
+        Kind::Null | Kind::Bool | Kind::Number => {}
     }
 }

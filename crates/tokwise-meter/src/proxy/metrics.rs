@@ -140,7 +140,8 @@ impl Metrics {
         let (operation, provider) = match api {
             Api::Anthropic => ("chat", "anthropic"),
             Api::Gemini => ("generate_content", "gcp.gemini"),
-            _ => ("chat", "openai"),
+            Api::OpenAiChat | Api::OpenAiResponses => ("chat", "openai"),
+            _ => ("other", "other"),
         };
         let model = self.catalogue.find(&outcome.model).map_or("other", |model| &model.name);
         let mut labels: Labels =
