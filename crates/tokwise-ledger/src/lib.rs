@@ -136,8 +136,8 @@ impl Ledger {
     /// # Errors
     /// If the ledger cannot be read, or is from a newer release.
     pub fn savings(&self, query: &Query) -> Result<Savings> {
-        let (requests, calls) =
-            (self.named(self.backend.sum_requests(query))?, self.named(self.backend.sum_calls(query))?);
+        let requests = self.named(self.backend.sum_requests(query))?;
+        let calls = self.named(self.backend.sum_calls(query))?;
         Ok(Savings::of(requests, calls, query))
     }
 
@@ -146,7 +146,8 @@ impl Ledger {
     /// # Errors
     /// If either ledger cannot be used. What was copied by then stays, and a second run adds the rest.
     pub fn import(&self, path: impl Into<PathBuf>) -> Result<Imported> {
-        let (path, mut imported) = (path.into(), Imported { added: 0, already_there: 0 });
+        let path = path.into();
+        let mut imported = Imported { added: 0, already_there: 0 };
         if is_meant_as_database(&path.to_string_lossy()) {
             return Err(Error { ledger: "URL".into(), cause: "only a SQLite file can be imported from".into() });
         }

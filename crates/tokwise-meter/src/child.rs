@@ -31,7 +31,8 @@ impl Supervised {
         let passed =
             [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2].into_iter().filter(|&signal| !is_ignored(signal));
         let mut signals = SignalsInfo::<WithOrigin>::new(passed)?;
-        let (child, handle) = (command.spawn()?, signals.handle());
+        let child = command.spawn()?;
+        let handle = signals.handle();
         let pid = Pid::from_child(&child);
         std::thread::spawn(move || {
             // The terminal has sent its own Ctrl-C to the child too.

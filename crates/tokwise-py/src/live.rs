@@ -46,7 +46,8 @@ impl Meter {
     /// An empty `ledger` is the usual one.
     #[new]
     fn new(engine: &Engine, policy: &Policy, ledger: Option<OsString>, labels: Vec<String>) -> PyResult<Self> {
-        let ((ledger, labels), notices) = (books(ledger, &labels)?, Arc::new(Mutex::new(Vec::new())));
+        let (ledger, labels) = books(ledger, &labels)?;
+        let notices = Arc::new(Mutex::new(Vec::new()));
         let gathered = notices.clone();
         let note = move |text: &str| gathered.lock().unwrap_or_else(PoisonError::into_inner).push(text.to_owned());
 

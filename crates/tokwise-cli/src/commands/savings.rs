@@ -35,9 +35,11 @@ pub struct Savings {
 
 impl Savings {
     pub fn run(self) -> Result<Status> {
-        let (ledger, mut query) = (self.ledger.open()?, Query::default());
+        let ledger = self.ledger.open()?;
+        let mut query = Query::default();
         (query.since, query.until) = self.period.bounds()?;
-        (query.by, query.zone) = (self.by.clone(), Some(self.period.zone()));
+        query.by = self.by.clone();
+        query.zone = Some(self.period.zone());
         let savings = ledger.savings(&query)?;
         if self.ledger.ledger.is_some() && !ledger.name().contains("://") && !Path::new(ledger.name()).exists() {
             output::warn(format!("{}: there is no such file", ledger.name()));
@@ -159,7 +161,8 @@ fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
         styled(DIM, "List prices. Savings are against the same conversations untouched, after our own cache rewrites."),
     ];
     if total.unpriced_requests > 0 {
-        let [unpriced, unreported] = [counted(total.unpriced_requests, "request"), grouped(total.unreported_requests)];
+        let unpriced = counted(total.unpriced_requests, "request");
+        let unreported = grouped(total.unreported_requests);
         lines.push(styled(
             output::YELLOW,
             format!("The dollars leave out {unpriced} of unknown cost; {unreported} of them reported no usage at all."),

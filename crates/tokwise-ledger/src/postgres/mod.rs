@@ -313,8 +313,8 @@ impl Backend for Postgres {
                    INSERT INTO tokwise_conversations (head, tail, root, record) VALUES ($1, $2, $3, $4) \
                    ON CONFLICT (head) DO UPDATE SET record = excluded.record, written = excluded.written";
         let trim = "DELETE FROM tokwise_conversations WHERE written <= (SELECT written FROM tokwise_conversations ORDER BY written DESC LIMIT 1 OFFSET $1)";
-        let ([head, tail, root], obsolete) =
-            ([keys.head, keys.tail, keys.root].map(|key| key as i64), keys.obsolete.map(|head| head as i64));
+        let [head, tail, root] = [keys.head, keys.tail, keys.root].map(|key| key as i64);
+        let obsolete = keys.obsolete.map(|head| head as i64);
         self.with_memory(async |client| {
             client.execute(&client.prepare_cached(sql).await?, &[&head, &tail, &root, &record, &obsolete]).await?;
             if self.records_written.fetch_add(1, Relaxed).is_multiple_of(4096) {

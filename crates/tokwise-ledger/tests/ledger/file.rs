@@ -33,7 +33,8 @@ fn a_file_that_is_not_ours_to_write_is_refused_untouched() {
         (read_only, "readonly database"),
     ];
     for (path, cause) in causes {
-        let (before, error) = (std::fs::read(&path).unwrap(), append(&path).unwrap_err());
+        let before = std::fs::read(&path).unwrap();
+        let error = append(&path).unwrap_err();
         assert!(error.starts_with("ledger PATH: ") && error.contains(cause), "{error}");
         assert_eq!(std::fs::read(&path).unwrap(), before);
     }

@@ -28,7 +28,8 @@ pub const CASES: [(&str, Case); 8] = [
 
 fn by(ledger: &Ledger, rows: &str, since: Option<&str>) -> Savings {
     let mut query = Query::default();
-    (query.by, query.since) = (rows.parse().ok(), since.map(|time| time.parse().unwrap()));
+    query.by = rows.parse().ok();
+    query.since = since.map(|time| time.parse().unwrap());
     query.zone = Some(jiff::tz::Offset::from_seconds(5 * 3600 + 2700).unwrap().to_time_zone());
     ledger.savings(&query).unwrap()
 }
@@ -38,7 +39,8 @@ fn calls(location: &str) -> i128 {
 }
 
 fn an_entry_is_booked_once(location: &str) {
-    let (ledger, entries) = (Ledger::at(location).unwrap(), [call("a", "'; DROP TABLE calls\0", 5), call("a", "t", 5)]);
+    let ledger = Ledger::at(location).unwrap();
+    let entries = [call("a", "'; DROP TABLE calls\0", 5), call("a", "t", 5)];
     assert_eq!((calls(location), by(&ledger, "", None).measured.net_usd), (0, None));
     assert_eq!([&entries[..1], &entries, &entries].map(|entries| ledger.append(entries).unwrap()), [1, 1, 0]);
     assert_eq!(by(&ledger, "tool", None).modelled_rows[0].key.as_deref(), Some("a/'; DROP TABLE calls\u{fffd}"));
@@ -69,18 +71,21 @@ fn debt_is_kept_for_each_source_over_its_whole_history(location: &str) {
 }
 
 fn request(model: &str, team: &str, saved: &str) -> Entry {
-    let (mut usage, mut labels) = (Usage::new(2_000, 100), Labels::default());
+    let mut usage = Usage::new(2_000, 100);
+    let mut labels = Labels::default();
     usage.model = Some(model.into());
     labels.add(&format!("team.name={team}")).unwrap();
     let mut outcome = Outcome::untouched(usage, Catalogue::built_in(), Timestamp::UNIX_EPOCH);
-    (outcome.saved_tokens, outcome.saved_usd) = (7, saved.parse().ok());
+    outcome.saved_tokens = 7;
+    outcome.saved_usd = saved.parse().ok();
     Entry::request(Api::OpenAiChat, &outcome).labelled(&labels)
 }
 
 fn unknown_figures_stay_unknown(location: &str) {
     let ledger = Ledger::at(location).unwrap();
     // Writing 40,000 tokens for an hour costs $0.15 more than for five minutes.
-    let (mut options, chars) = (Options::off(), Tokwise::new().with_tokenizer(Arc::new(Encoding::Chars)));
+    let mut options = Options::off();
+    let chars = Tokwise::new().with_tokenizer(Arc::new(Encoding::Chars));
     options.mark_lifetime = Some(Lifetime::Long);
     let messages = [serde_json::json!({"role": "user", "content": "x".repeat(160_000)})];
     let body = serde_json::json!({"model": "claude-opus-4-6", "cache_control": {}, "messages": messages}).to_string();
@@ -146,7 +151,8 @@ fn requests_are_summed_by_the_clients_own_id(location: &str) {
 
 fn an_import_run_twice_adds_nothing(location: &str) {
     let folder = tempfile::tempdir().unwrap();
-    let (path, ledger) = (folder.path().join("old.db"), Ledger::at(location).unwrap());
+    let path = folder.path().join("old.db");
+    let ledger = Ledger::at(location).unwrap();
     assert!(ledger.import(&path).unwrap_err().to_string().contains("old.db"));
     let old = Ledger::at(&path).unwrap();
     old.append(&(0..6_000).map(|n| call("a", "t", n % 7 - 3)).collect::<Vec<_>>()).unwrap();

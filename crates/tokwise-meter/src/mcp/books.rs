@@ -115,7 +115,8 @@ impl Books {
             "tools/list" => Asked::List { is_first_page: !params.get("cursor").exists() },
             "tasks/get" | "tasks/result" => Asked::Task(params.get("taskId").word().into()),
             "tools/call" => {
-                let (arguments, mut strings) = (params.get("arguments"), Vec::new());
+                let arguments = params.get("arguments");
+                let mut strings = Vec::new();
                 gather_strings(arguments, &mut strings);
                 let arguments = arguments.some().map_or("{}".into(), |arguments| Style::COMPACT.write(arguments));
                 Asked::Call(Call { tool: params.get("name").word().into(), arguments, strings })
@@ -124,13 +125,15 @@ impl Books {
         };
         if self.open.len() + self.tasks.len() >= MOST_OPEN {
             self.warn_once("over 10,000 requests are unanswered; late answers to them are not booked");
-            (self.open, self.tasks) = Default::default();
+            self.open.clear();
+            self.tasks.clear();
         }
         self.open.insert(id, asked);
     }
 
     fn reply(&mut self, id: &str, message: Json) {
-        let (result, error) = (message.get("result"), message.get("error"));
+        let result = message.get("result");
+        let error = message.get("error");
         let server = result.get("serverInfo").or(result.get("_meta").get("io.modelcontextprotocol/serverInfo"));
         if let Some(name) = server.get("name").str().filter(|name| self.options.name.is_none() && !name.is_empty()) {
             self.source = name.into();
@@ -152,7 +155,8 @@ impl Books {
                 None => self.book(&call, result, error),
             },
             Some(Asked::Task(task)) => {
-                let (result, error) = (result.get("result").or(result), error.or(result.get("error")));
+                let result = result.get("result").or(result);
+                let error = error.or(result.get("error"));
                 if (result.get("content").exists() || error.exists())
                     && let Some(call) = self.tasks.remove(&task)
                 {

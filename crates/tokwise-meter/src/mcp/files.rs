@@ -29,7 +29,8 @@ impl Files {
 
     /// The tokens of the files that these texts name for the first time. Counting stops once it has `enough`.
     pub fn weigh<'t>(&mut self, texts: impl Iterator<Item = &'t str>, enough: u64, tokenizer: &dyn Tokenizer) -> u64 {
-        let (mut tried, mut tokens) = (HashSet::new(), 0);
+        let mut tried = HashSet::new();
+        let mut tokens = 0;
         for name in texts
             .flat_map(candidates)
             .filter(|name| (1..=LONGEST_PATH).contains(&name.len()) && tried.insert(*name))

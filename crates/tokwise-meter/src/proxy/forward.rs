@@ -135,14 +135,17 @@ async fn measure(
     body: Body,
 ) -> Result<(reqwest::Body, Booking), axum::Error> {
     let expected = body.size_hint().lower().min(1 << 22) as usize;
-    let (mut chunks, mut received) = (body.into_data_stream(), Vec::with_capacity(expected));
+    let mut chunks = body.into_data_stream();
+    let mut received = Vec::with_capacity(expected);
     while received.len() <= LARGEST_BODY
         && let Some(chunk) = chunks.next().await
     {
         received.extend_from_slice(&chunk?);
     }
-    let (received, started) = (Bytes::from(received), Instant::now());
-    let ((edited, edit), (done, ended)) = (oneshot::channel(), oneshot::channel());
+    let received = Bytes::from(received);
+    let started = Instant::now();
+    let (edited, edit) = oneshot::channel();
+    let (done, ended) = oneshot::channel();
     let booking = Booking { answer: Some(Answer::awaited()), done: Some(done) };
 
     let encoding = text(&parts.headers, CONTENT_ENCODING.as_str()).to_owned();
@@ -186,7 +189,8 @@ async fn measure(
 }
 
 fn relay(mut response: reqwest::Response, mut booking: Option<Booking>, flushes: Flushes) -> Response {
-    let (status, mut headers) = (response.status(), std::mem::take(response.headers_mut()));
+    let status = response.status();
+    let mut headers = std::mem::take(response.headers_mut());
     remove_hop_by_hop(&mut headers);
     if let Some(booking) = &mut booking {
         booking.answer = Some(Answer::new(status.as_u16(), text(&headers, CONTENT_ENCODING.as_str())));

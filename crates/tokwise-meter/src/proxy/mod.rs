@@ -107,7 +107,8 @@ impl Proxy {
     /// # Errors
     /// If the signals cannot be watched.
     pub fn own_the_process(&mut self) -> io::Result<()> {
-        let (_context, (sender, receiver)) = (self.runtime.enter(), tokio::sync::mpsc::channel(2));
+        let _context = self.runtime.enter();
+        let (sender, receiver) = tokio::sync::mpsc::channel(2);
         #[cfg(unix)]
         let signals = {
             use tokio::signal::unix::{SignalKind, signal};
