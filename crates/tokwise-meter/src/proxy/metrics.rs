@@ -10,21 +10,17 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use rust_decimal::prelude::ToPrimitive;
 use tokwise::watch::Outcome;
-use tokwise::{Api, Catalogue};
+use tokwise::{Api, Catalogue, Usage};
 use tokwise_ledger::Writer;
 
 use crate::Event;
 
 type Labels = Vec<(&'static str, String)>;
 
-const USAGE: [&str; 5] =
-    ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_write_input_tokens", "reasoning_output_tokens"];
-
 pub(super) struct Metrics {
     registry: Registry,
     catalogue: Catalogue,
-    usage: [Family<Labels, Counter>; 5],
-    sizes: [Family<Labels, Histogram>; 2],
+    tokens: Tokens,
     requests: Family<Labels, Counter>,
     misses: Family<Labels, Counter>,
     cost: Family<Labels, Counter<f64, AtomicU64>>,
@@ -40,25 +36,7 @@ pub(super) struct Metrics {
 impl Metrics {
     pub fn new(catalogue: Catalogue) -> Self {
         let mut registry = Registry::default();
-        let usage = USAGE.map(|name| {
-            registered(
-                &mut registry,
-                &format!("gen_ai_client_inference_usage_{name}"),
-                "Tokens as the provider reported them",
-                Family::default(),
-            )
-        });
-        let sizes = ["input_tokens", "output_tokens"].map(|name| {
-            let histograms = Family::<_, _, fn() -> Histogram>::new_with_constructor(|| {
-                Histogram::new(exponential_buckets(1.0, 4.0, 12))
-            });
-            registered(
-                &mut registry,
-                &format!("gen_ai_client_inference_operation_{name}"),
-                "Tokens of one request",
-                histograms,
-            )
-        });
+        let tokens = Tokens::new(&mut registry);
         let latency = Histogram::new(exponential_buckets(0.000_125, 2.0, 15));
         Self {
             requests: registered(&mut registry, "tokwise_requests", "Requests by how they ended", Family::default()),
@@ -112,8 +90,7 @@ impl Metrics {
             ),
             registry,
             catalogue,
-            usage,
-            sizes,
+            tokens,
         }
     }
 
@@ -149,31 +126,16 @@ impl Metrics {
         labels.push(("gen_ai_response_model", model.replace(['"', '\\', '\n'], "_")));
 
         self.saved_tokens.get_or_create(&labels).inc_by(outcome.saved_tokens);
-        outcome
-            .saved_usd
-            .and_then(|saved| saved.to_f64())
-            .map(|saved| self.saved_usd.get_or_create(&labels).inc_by(saved));
-        outcome.cost_usd.and_then(|cost| cost.to_f64()).map(|cost| self.cost.get_or_create(&labels).inc_by(cost));
-        outcome.miss.map(|miss| self.misses.get_or_create(&vec![("cause", miss.cause.name().into())]).inc());
-
-        let usage = &outcome.usage;
-        let figures = [
-            Some(usage.input_tokens),
-            usage.output_tokens,
-            usage.cache_read_tokens,
-            usage.cache_write_tokens,
-            usage.reasoning_tokens,
-        ];
-        for (histograms, tokens) in
-            self.sizes.iter().zip(figures).filter_map(|(family, tokens)| Some((family, tokens?)))
-        {
-            histograms.get_or_create(&labels).observe(tokens as f64);
+        if let Some(saved) = outcome.saved_usd.and_then(|saved| saved.to_f64()) {
+            self.saved_usd.get_or_create(&labels).inc_by(saved);
         }
-        labels.push(("gen_ai_token_modality", "unknown".into()));
-        for (counters, tokens) in self.usage.iter().zip(figures).filter_map(|(family, tokens)| Some((family, tokens?)))
-        {
-            counters.get_or_create(&labels).inc_by(tokens);
+        if let Some(cost) = outcome.cost_usd.and_then(|cost| cost.to_f64()) {
+            self.cost.get_or_create(&labels).inc_by(cost);
         }
+        if let Some(miss) = outcome.miss {
+            self.misses.get_or_create(&vec![("cause", miss.cause.name().into())]).inc();
+        }
+        self.tokens.observe(&outcome.usage, labels);
     }
 
     pub fn render(&self, books: Option<&Writer>) -> String {
@@ -186,6 +148,62 @@ impl Metrics {
     }
 }
 
+/// The tokens that providers report: a total of each kind, and how large single requests and answers are.
+struct Tokens {
+    input: Family<Labels, Counter>,
+    output: Family<Labels, Counter>,
+    cache_read: Family<Labels, Counter>,
+    cache_write: Family<Labels, Counter>,
+    reasoning: Family<Labels, Counter>,
+    input_sizes: Family<Labels, Histogram>,
+    output_sizes: Family<Labels, Histogram>,
+}
+
+impl Tokens {
+    fn new(registry: &mut Registry) -> Self {
+        Self {
+            input: token_totals(registry, "input_tokens"),
+            output: token_totals(registry, "output_tokens"),
+            cache_read: token_totals(registry, "cache_read_input_tokens"),
+            cache_write: token_totals(registry, "cache_write_input_tokens"),
+            reasoning: token_totals(registry, "reasoning_output_tokens"),
+            input_sizes: token_sizes(registry, "input_tokens"),
+            output_sizes: token_sizes(registry, "output_tokens"),
+        }
+    }
+
+    fn observe(&self, usage: &Usage, mut labels: Labels) {
+        self.input_sizes.get_or_create(&labels).observe(usage.input_tokens as f64);
+        if let Some(tokens) = usage.output_tokens {
+            self.output_sizes.get_or_create(&labels).observe(tokens as f64);
+        }
+
+        labels.push(("gen_ai_token_modality", "unknown".into()));
+        // A figure that was not reported starts no series, which would show it as 0.
+        let add = |totals: &Family<Labels, Counter>, tokens: Option<u64>| {
+            if let Some(tokens) = tokens {
+                totals.get_or_create(&labels).inc_by(tokens);
+            }
+        };
+        add(&self.input, Some(usage.input_tokens));
+        add(&self.output, usage.output_tokens);
+        add(&self.cache_read, usage.cache_read_tokens);
+        add(&self.cache_write, usage.cache_write_tokens);
+        add(&self.reasoning, usage.reasoning_tokens);
+    }
+}
+
+fn token_totals(registry: &mut Registry, kind: &str) -> Family<Labels, Counter> {
+    let name = format!("gen_ai_client_inference_usage_{kind}");
+    registered(registry, &name, "Tokens as the provider reported them", Family::default())
+}
+
+fn token_sizes(registry: &mut Registry, kind: &str) -> Family<Labels, Histogram> {
+    let name = format!("gen_ai_client_inference_operation_{kind}");
+    let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(1.0, 4.0, 12));
+    registered(registry, &name, "Tokens of one request", Family::new_with_constructor(histogram))
+}
+
 fn registered<M: prometheus_client::registry::Metric + Clone>(
     registry: &mut Registry,
     name: &str,
@@ -194,4 +212,35 @@ fn registered<M: prometheus_client::registry::Metric + Clone>(
 ) -> M {
     registry.register(name, help, metric.clone());
     metric
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_reported_figure_reaches_its_own_metric_and_an_unreported_one_has_none() {
+        let mut usage = Usage::new(900, 80);
+        usage.cache_read_tokens = Some(700);
+        usage.cache_write_tokens = None;
+        usage.reasoning_tokens = Some(60);
+        let metrics = Metrics::new(Catalogue::built_in().clone());
+        metrics.tokens.observe(&usage, vec![("gen_ai_operation_name", "chat".into())]);
+
+        let text = metrics.render(None);
+        let cases = [
+            ("usage_input_tokens_total", Some(900.0)),
+            ("usage_output_tokens_total", Some(80.0)),
+            ("usage_cache_read_input_tokens_total", Some(700.0)),
+            ("usage_cache_write_input_tokens_total", None),
+            ("usage_reasoning_output_tokens_total", Some(60.0)),
+            ("operation_input_tokens_sum", Some(900.0)),
+            ("operation_output_tokens_sum", Some(80.0)),
+        ];
+        for (name, want) in cases {
+            let line = text.lines().find(|line| line.starts_with(&format!("gen_ai_client_inference_{name}")));
+            let value = line.map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap());
+            assert_eq!(value, want, "{name}");
+        }
+    }
 }
