@@ -25,14 +25,29 @@ pub(super) struct Books {
     /// What the server asks the client to put in the system prompt.
     instructions: String,
     has_paid_instructions: bool,
-    /// The start of each side's next line.
-    partial: [Vec<u8>; 2],
+    partial: PartialLines,
     /// The client's open requests, by their id as compact JSON.
     open: HashMap<String, Asked>,
     /// Calls that the server answered with a handle, by that handle.
     tasks: HashMap<String, Call>,
     warn: fn(&str),
     warned: HashSet<&'static str>,
+}
+
+/// The start of each side's next line.
+#[derive(Default)]
+struct PartialLines {
+    client: Vec<u8>,
+    server: Vec<u8>,
+}
+
+impl PartialLines {
+    fn of(&mut self, side: Side) -> &mut Vec<u8> {
+        match side {
+            Side::Client => &mut self.client,
+            Side::Server => &mut self.server,
+        }
+    }
 }
 
 enum Asked {
@@ -58,7 +73,7 @@ impl Books {
             has_paid_definitions: false,
             instructions: String::new(),
             has_paid_instructions: false,
-            partial: Default::default(),
+            partial: PartialLines::default(),
             open: HashMap::new(),
             tasks: HashMap::new(),
             warned: HashSet::new(),
@@ -70,14 +85,14 @@ impl Books {
 
     /// Takes the next bytes of one side. No bytes mark a gap.
     pub fn read(&mut self, side: Side, bytes: &[u8]) {
-        let mut partial = std::mem::take(&mut self.partial[side as usize]);
+        let mut partial = std::mem::take(self.partial.of(side));
         if bytes.is_empty() || partial.len() > LARGEST_BACKLOG {
             return self.warn_once(TOO_MUCH);
         }
         let whole = memchr::memrchr(b'\n', bytes).map_or(0, |end| partial.len() + end + 1);
         partial.extend_from_slice(bytes);
         partial[..whole].split(|&byte| byte == b'\n').for_each(|line| self.line(side, line));
-        self.partial[side as usize] = if whole == 0 { partial } else { partial[whole..].to_vec() };
+        *self.partial.of(side) = if whole == 0 { partial } else { partial[whole..].to_vec() };
     }
 
     pub fn finish(mut self) {
