@@ -127,7 +127,7 @@ impl Sqlite {
 /// The columns that the table has in this file.
 fn stored_columns(connection: &Connection, table: Table) -> rusqlite::Result<Vec<String>> {
     let select = connection.prepare(&format!("SELECT * FROM {}", table.name()))?;
-    Ok(select.column_names().into_iter().map(String::from).collect())
+    Ok(select.column_names().map(String::from).collect())
 }
 
 /// Like `entry(key).or_default()`, but copies the key only where it is new.
