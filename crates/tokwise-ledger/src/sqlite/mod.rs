@@ -64,13 +64,15 @@ impl Sqlite {
     /// All entries in order, some thousands at a time.
     pub fn pages(&self) -> impl Iterator<Item = Result<Vec<Entry>, Failure>> {
         Table::ALL.into_iter().flat_map(move |table| {
+            // This stays `None` after an error or an empty page, which ends the table.
             let mut after = Some(0);
-            std::iter::from_fn(move || {
-                let page = self.page(table, after.take()?);
-                page.map(|(last, entries)| {
-                    Some(entries).filter(|entries| !entries.is_empty()).inspect(|_| after = Some(last))
-                })
-                .transpose()
+            std::iter::from_fn(move || match self.page(table, after.take()?) {
+                Ok((_, entries)) if entries.is_empty() => None,
+                Ok((last, entries)) => {
+                    after = Some(last);
+                    Some(Ok(entries))
+                }
+                Err(failure) => Some(Err(failure)),
             })
         })
     }
