@@ -5,12 +5,11 @@
 
 use std::ops::Range;
 
-use serde::Deserialize;
-
 use super::{Answered, Counter, Prompt, Tally, concatenated};
 use crate::ShareKind;
 use crate::conversation::{Call, Content, Message, Reasoning, Role, Tool, ToolChoice, ToolKind, texts};
 use crate::json::{Style, Text, reread};
+use crate::models::AnthropicFraming;
 
 const GAP: Text = Text::Plain("\n\n");
 /// The namespace of the tags around calls.
@@ -18,57 +17,23 @@ const SPACE: &str = "antml";
 /// What the model reads in place of an empty result.
 const NO_OUTPUT: &str = "<system>Tool ran without output or errors</system>";
 
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Constants {
-    pub has_special_tokens: bool,
-    /// A request, less the headers of its turns.
-    request: i64,
-    header: i64,
-    gap_before_system: bool,
-    /// The words around the tools, where the model may choose and where it must call one.
-    tools_auto: i64,
-    tools_forced: i64,
-    /// What `disable_parallel_tool_use` adds to a forced call.
-    serial_calls: i64,
-    /// Tool definitions escape all but ASCII.
-    escapes_tools: bool,
-    space_before_calls: bool,
-    /// The words around a response schema, and for each setting.
-    schema: i64,
-    task_budget: i64,
-    thinking_enabled: i64,
-    thinking_adaptive: i64,
-    /// The user turn that the vendor puts before an opening answer.
-    missing_first_turn: i64,
-    /// Thinking before the last user turn is still read.
-    keeps_thinking: bool,
-    thinking_tags: i64,
-    /// The output tokens that close an answer, without and with calls, and are not read back.
-    answer_end: i64,
-    calls_end: i64,
-    /// A signature's characters: the envelope, and those for each hundred tokens of thinking.
-    signature_envelope: i64,
-    signature_per_100_tokens: i64,
-}
-
-impl Constants {
-    pub fn draft_overhead(&self, last: Option<Role>) -> i64 {
-        match last {
-            // It joins the user's last message, after a blank line.
-            Some(Role::User) => 1,
-            None | Some(Role::System) => self.header,
-            Some(_) => 2 * self.header,
-        }
+/// What one more user message adds beside its content, after a message of this role.
+pub(super) fn draft_overhead(constants: &AnthropicFraming, last: Option<Role>) -> i64 {
+    match last {
+        // It joins the user's last message, after a blank line.
+        Some(Role::User) => 1,
+        None | Some(Role::System) => constants.header,
+        Some(_) => 2 * constants.header,
     }
 }
 
 struct Writer<'w, 'p, 'a> {
     prompt: &'w Prompt<'p, 'a>,
     counter: &'w Counter,
-    constants: &'w Constants,
+    constants: &'w AnthropicFraming,
 }
 
-pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &Constants, tally: &mut Tally<'a>) {
+pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &AnthropicFraming, tally: &mut Tally<'a>) {
     let writer = Writer { prompt, counter: prompt.counter, constants };
     writer.preamble(tally);
     writer.history(tally);

@@ -9,21 +9,12 @@ mod gemini;
 mod openai;
 mod schema;
 
-use serde::Deserialize;
-
 pub(crate) use counter::{Counter, Counts, concatenated};
 
 use crate::conversation::{Content, Conversation, Message, Role, ToolResult};
 use crate::json::{Style, Text, reread};
+use crate::models::Framing;
 use crate::{Report, ShareKind};
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(tag = "style", rename_all = "lowercase")]
-pub(crate) enum Framing {
-    OpenAi(openai::Constants),
-    Anthropic(anthropic::Constants),
-    Gemini(gemini::Constants),
-}
 
 /// The start of a conversation, and what to count it with.
 pub(crate) struct Prompt<'p, 'a> {
@@ -152,21 +143,15 @@ impl<'p, 'a> Prompt<'p, 'a> {
     }
 }
 
-impl Framing {
-    /// What one more user message adds beside its content, after a message of this role.
-    pub fn draft_overhead(&self, last: Option<Role>) -> i64 {
-        match self {
-            Self::OpenAi(_) => openai::MESSAGE,
-            Self::Anthropic(constants) => constants.draft_overhead(last),
-            Self::Gemini(constants) => constants.role,
+/// The tokens of one more user message with this text, after a message of the role `last`.
+pub(crate) fn draft_tokens(counter: &Counter, last: Option<Role>, text: &str) -> i64 {
+    match counter.catalogue.framing(&counter.model) {
+        Framing::OpenAi(_) => openai::MESSAGE + counter.fresh(text),
+        Framing::Anthropic(constants) => {
+            let said = if constants.has_special_tokens { counter.fresh_inline(text) } else { counter.fresh(text) };
+            anthropic::draft_overhead(constants, last) + said
         }
-    }
-
-    pub fn draft_text(&self, counter: &Counter, text: &str) -> i64 {
-        match self {
-            Self::Anthropic(constants) if constants.has_special_tokens => counter.fresh_inline(text),
-            _ => counter.fresh(text),
-        }
+        Framing::Gemini(constants) => constants.role + counter.fresh(text),
     }
 }
 

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Gauge, Report, Share, ShareKind};
 use crate::conversation::{Content, Message, Role, ToolKind};
-use crate::count::{Counter, Entry, Prompt, Tally};
+use crate::count::{Counter, Entry, Prompt, Tally, draft_tokens};
 use crate::{Conversation, Image, Result, Tokwise};
 
 /// A history that has been measured once. A draft on top of it costs only its own counting.
@@ -210,10 +210,8 @@ impl Measurement {
         if text.is_empty() && images.is_empty() {
             return Ok(gauge);
         }
-        let framing = counter.catalogue.framing(&counter.model);
         let sized: Vec<i64> = images.iter().filter_map(|image| counter.image(image)).collect();
-        let tokens =
-            framing.draft_overhead(self.last_role) + framing.draft_text(counter, text) + sized.iter().sum::<i64>();
+        let tokens = draft_tokens(counter, self.last_role, text) + sized.iter().sum::<i64>();
         counter.take_failure()?;
 
         gauge.draft_tokens = tokens as u64;

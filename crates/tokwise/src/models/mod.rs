@@ -1,6 +1,7 @@
 //! What is known about each model: dated data, which a user's file adds to and overrides.
 
 mod caching;
+mod framing;
 mod image_rule;
 mod overrides;
 mod prices;
@@ -14,11 +15,11 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use caching::{CacheRule, CacheStyle};
+pub(crate) use framing::{AnthropicFraming, Framing, GeminiFraming, Notation, OpenAiFraming, Signatures};
 pub(crate) use image_rule::ImageRule;
 pub use prices::{Prices, Rates};
 
 use crate::Api;
-use crate::count::Framing;
 
 /// One model. What nobody has stated is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

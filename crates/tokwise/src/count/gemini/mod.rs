@@ -4,47 +4,17 @@ mod braces;
 mod python;
 mod shape;
 
-use serde::Deserialize;
-
 use super::{Counter, Prompt, Tally, concatenated};
 use crate::ShareKind;
 use crate::conversation::{Call, Message, Role, Tool, ToolKind, ToolResult, texts};
 use crate::image::decode_base64;
 use crate::json::{Json, Kind, Style, Text, reread};
+use crate::models::{GeminiFraming, Notation, Signatures};
 use crate::request::gemini::field;
 use braces::{Braces, Value};
 use shape::Shape;
 
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Constants {
-    notation: Notation,
-    /// What a content adds by naming its role.
-    pub role: i64,
-    signatures: Signatures,
-}
-
-/// How tools, calls and results are written.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Notation {
-    /// Only the names, keys and strings count, and 1 for each other value.
-    Bare,
-    Python,
-    Braces,
-}
-
-/// Which thought signatures the model reads.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Signatures {
-    Never,
-    /// Those of the open tool loop whose answer was streamed.
-    Streamed,
-    OpenLoop,
-    Always,
-}
-
-pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &Constants, tally: &mut Tally<'a>) {
+pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &GeminiFraming, tally: &mut Tally<'a>) {
     let (counter, notation) = (prompt.counter, constants.notation);
     let said = |message: &Message| {
         let role = constants.role * i64::from(message.states_role && !message.parts.is_empty());

@@ -2,11 +2,10 @@
 
 mod typescript;
 
-use serde::Deserialize;
-
 use super::{Answered, Counter, Prompt, Tally, concatenated};
 use crate::conversation::{Call, Content, Message, Reasoning, Role, Tool, ToolChoice, ToolKind, texts};
 use crate::json::{Document, Style, Text, reread};
+use crate::models::OpenAiFraming;
 use crate::{Api, Report, ShareKind};
 
 /// A message's start, role, separator and end.
@@ -31,35 +30,14 @@ const UNSHOWN: &[&str] = &[
     "maxLength",
 ];
 
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Constants {
-    /// The opening of the answer.
-    reply_header: i64,
-    /// What an assistant message's channel adds.
-    channel: i64,
-    /// GPT-5's section of tools, in place of a TypeScript namespace.
-    has_tool_headings: bool,
-    /// What Chat adds to that section.
-    chat_tools: i64,
-    /// The framing of a call and its result, in each API.
-    chat_call: i64,
-    responses_call: i64,
-    /// What a lone call adds on Responses where it carries its id.
-    stored_call: i64,
-    /// `reasoning_tokens` is rounded down to a multiple of 64.
-    rounds_reasoning: bool,
-    /// Reasoning before the last user message is still read.
-    keeps_reasoning: bool,
-}
-
 struct Writer<'w, 'p, 'a> {
     prompt: &'w Prompt<'p, 'a>,
     counter: &'w Counter,
-    constants: &'w Constants,
+    constants: &'w OpenAiFraming,
     is_chat: bool,
 }
 
-pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &Constants, tally: &mut Tally<'a>) {
+pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &OpenAiFraming, tally: &mut Tally<'a>) {
     let is_chat = prompt.conversation.api != Some(Api::OpenAiResponses);
     let writer = Writer { prompt, counter: prompt.counter, constants, is_chat };
     tally.add(None, ShareKind::Messages, constants.reply_header);

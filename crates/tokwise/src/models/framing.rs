@@ -1,0 +1,97 @@
+//! The constants by which each family of models turns a request into a prompt. `count` applies them.
+//!
+//! A number is in tokens unless it says otherwise. All are fitted to recorded counts, so some are negative: those
+//! correct a text that stands in for the vendor's own.
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(tag = "style", rename_all = "lowercase")]
+pub(crate) enum Framing {
+    OpenAi(OpenAiFraming),
+    Anthropic(AnthropicFraming),
+    Gemini(GeminiFraming),
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct OpenAiFraming {
+    /// The opening of the answer.
+    pub reply_header: i64,
+    /// What an assistant message's channel adds.
+    pub channel: i64,
+    /// GPT-5's section of tools, in place of a TypeScript namespace.
+    pub has_tool_headings: bool,
+    /// What Chat adds to that section.
+    pub chat_tools: i64,
+    /// The framing of a call and its result, in each API.
+    pub chat_call: i64,
+    pub responses_call: i64,
+    /// What a lone call adds on Responses where it carries its id.
+    pub stored_call: i64,
+    /// `reasoning_tokens` is rounded down to a multiple of 64.
+    pub rounds_reasoning: bool,
+    /// Reasoning before the last user message is still read.
+    pub keeps_reasoning: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct AnthropicFraming {
+    pub has_special_tokens: bool,
+    /// A request, less the headers of its turns.
+    pub request: i64,
+    pub header: i64,
+    pub gap_before_system: bool,
+    /// The words around the tools, where the model may choose and where it must call one.
+    pub tools_auto: i64,
+    pub tools_forced: i64,
+    /// What `disable_parallel_tool_use` adds to a forced call.
+    pub serial_calls: i64,
+    /// Tool definitions escape all but ASCII.
+    pub escapes_tools: bool,
+    pub space_before_calls: bool,
+    /// The words around a response schema, and for each setting.
+    pub schema: i64,
+    pub task_budget: i64,
+    pub thinking_enabled: i64,
+    pub thinking_adaptive: i64,
+    /// The user turn that the vendor puts before an opening answer.
+    pub missing_first_turn: i64,
+    /// Thinking before the last user turn is still read.
+    pub keeps_thinking: bool,
+    pub thinking_tags: i64,
+    /// The output tokens that close an answer, without and with calls, and are not read back.
+    pub answer_end: i64,
+    pub calls_end: i64,
+    /// A signature's characters: the envelope, and those for each hundred tokens of thinking.
+    pub signature_envelope: i64,
+    pub signature_per_100_tokens: i64,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct GeminiFraming {
+    pub notation: Notation,
+    /// What a content adds by naming its role.
+    pub role: i64,
+    pub signatures: Signatures,
+}
+
+/// How tools, calls and results are written.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Notation {
+    /// Only the names, keys and strings count, and 1 for each other value.
+    Bare,
+    Python,
+    Braces,
+}
+
+/// Which thought signatures the model reads.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Signatures {
+    Never,
+    /// Those of the open tool loop whose answer was streamed.
+    Streamed,
+    OpenLoop,
+    Always,
+}
