@@ -5,8 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Answered, Counter, Prompt, Tally, concatenated};
-use crate::ShareKind;
+use super::{Answered, Counter, Prompt, ShareKind, Tally, concatenated};
 use crate::conversation::{Call, Content, Message, Reasoning, Role, Tool, ToolChoice, ToolKind, texts};
 use crate::json::{Style, Text, reread};
 use crate::models::AnthropicFraming;
@@ -193,7 +192,7 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
         let end = if calls.is_empty() { self.constants.answer_end } else { self.constants.calls_end };
         let reported = self.prompt.report_on(turn.start).and_then(|report| match report.output_tokens {
             // What the answer wrote, less what is visible, holds only while the answer is unedited.
-            Some(output) if report.answer_bytes == Some(concatenated(&text).len() as u64) => {
+            Some(output) if report.text_bytes == Some(concatenated(&text).len() as u64) => {
                 Some(output as i64 - visible - end)
             }
             _ => Some(report.reasoning_tokens? as i64 + self.constants.thinking_tags),

@@ -8,13 +8,15 @@ mod counter;
 mod gemini;
 mod openai;
 mod schema;
+mod tally;
 
 pub(crate) use counter::{Counter, Counts, concatenated};
+pub use tally::ShareKind;
+pub(crate) use tally::{Entry, Tally};
 
 use crate::conversation::{Content, Conversation, Message, Role, ToolResult};
 use crate::json::{Style, Text, reread};
 use crate::models::Framing;
-use crate::{Report, ShareKind};
 
 /// The start of a conversation, and what to count it with.
 pub(crate) struct Prompt<'p, 'a> {
@@ -23,64 +25,20 @@ pub(crate) struct Prompt<'p, 'a> {
     pub counter: &'p Counter,
     /// For each message, the names of the tools whose results it holds.
     pub tool_names: &'p [Vec<Text<'a>>],
-    /// The report on the request that ended before the answer at `report.messages`.
-    pub report: Option<&'p Report>,
+    pub reported: Option<ReportedAnswer>,
 }
 
-/// Where the tokens of a prompt lie.
-#[derive(Default)]
-pub(crate) struct Tally<'a> {
-    pub entries: Vec<Entry<'a>>,
-    /// A chat template gave the total, so the framing is not borrowed from another vendor.
-    pub is_templated: bool,
-}
-
-pub(crate) struct Entry<'a> {
-    /// `None` before the messages.
-    pub message: Option<usize>,
-    pub kind: ShareKind,
-    pub tool: Option<Text<'a>>,
-    pub tokens: i64,
-    pub is_guess: bool,
-}
-
-impl<'a> Tally<'a> {
-    fn add(&mut self, message: impl Into<Option<usize>>, kind: ShareKind, tokens: i64) {
-        self.entries.push(Entry { message: message.into(), kind, tool: None, tokens, is_guess: false });
-    }
-
-    fn add_result(&mut self, message: usize, tool: Text<'a>, tokens: i64) {
-        self.entries.push(Entry {
-            message: Some(message),
-            kind: ShareKind::Results,
-            tool: Some(tool),
-            tokens,
-            is_guess: false,
-        });
-    }
-
-    /// Results that were counted as one text share its tokens by their length.
-    fn add_results(&mut self, results: &[Answered<'_, 'a>], tokens: i64) {
-        let weight = |result: &ToolResult| 1 + result.texts().map(|text| text.spelling().len() as i128).sum::<i128>();
-        let (mut weights, mut left): (i128, _) = (results.iter().map(|each| weight(each.result)).sum(), tokens);
-        for each in results {
-            let share = (i128::from(left) * weight(each.result) / weights) as i64;
-            self.add_result(each.message, each.tool, share);
-            (weights, left) = (weights - weight(each.result), left - share);
-        }
-    }
-
-    fn add_reasoning(&mut self, message: usize, tokens: i64, is_guess: bool) {
-        self.entries.push(Entry { message: Some(message), kind: ShareKind::Reasoning, tool: None, tokens, is_guess });
-    }
-
-    pub fn sum(&self, which: impl Fn(&Entry) -> bool) -> i64 {
-        self.entries.iter().filter(|entry| which(entry)).map(|entry| entry.tokens).sum()
-    }
-
-    pub fn total(&self) -> i64 {
-        self.sum(|_| true)
-    }
+/// What the provider said of one answer. It tells the size of reasoning that the body holds only in cipher.
+#[derive(Clone, Copy)]
+pub(crate) struct ReportedAnswer {
+    /// The index of the message that opens the answer.
+    pub first_message: usize,
+    /// All that the model wrote, reasoning included.
+    pub output_tokens: Option<u64>,
+    pub reasoning_tokens: Option<u64>,
+    pub was_streamed: bool,
+    /// The bytes of its text, by which an edit to it is noticed.
+    pub text_bytes: Option<u64>,
 }
 
 /// A result, with the index of its message and the name of its tool.
@@ -138,8 +96,8 @@ impl<'p, 'a> Prompt<'p, 'a> {
     }
 
     /// The report, if the message at this index opens the answer that it was given for.
-    fn report_on(&self, message: usize) -> Option<&'p Report> {
-        self.report.filter(|report| report.messages == message)
+    fn report_on(&self, message: usize) -> Option<ReportedAnswer> {
+        self.reported.filter(|answer| answer.first_message == message)
     }
 }
 

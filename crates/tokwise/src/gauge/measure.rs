@@ -41,8 +41,13 @@ impl Tokwise {
         let prompt = report.map(|report| report.prompt_of(conversation, self.catalogue()));
         let anchor = report.zip(prompt.and_then(Result::ok));
         let (messages, tool_names) = (&conversation.messages[..], &conversation.tool_names()[..]);
-        let whole =
-            Prompt { conversation, messages, counter: &counter, tool_names, report: anchor.map(|anchor| anchor.0) };
+        let whole = Prompt {
+            conversation,
+            messages,
+            counter: &counter,
+            tool_names,
+            reported: anchor.map(|(report, _)| report.answer()),
+        };
         let tally = whole.tally();
 
         // The index of the first message that no report covers; `None` where the preamble is not covered either.
@@ -51,7 +56,7 @@ impl Tokwise {
         let mut is_guess = tally.entries.iter().any(|entry| entry.is_guess && entry.message >= local);
         let mut tokens = tally.total();
         if let Some((report, reported)) = anchor {
-            let earlier = Prompt { messages: &messages[..report.messages], report: None, ..whole }.tally();
+            let earlier = Prompt { messages: &messages[..report.messages], reported: None, ..whole }.tally();
             let (correction, dropped) = correction(&earlier, &tally, report.messages, reported, unknown.covered == 0);
             (tokens, is_guess) = (tokens + correction, is_guess || dropped);
         } else {

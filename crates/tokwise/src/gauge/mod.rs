@@ -5,6 +5,7 @@ mod report;
 
 use serde::Serialize;
 
+pub use crate::count::ShareKind;
 pub use measure::Measurement;
 pub use report::{Report, Stale};
 
@@ -64,27 +65,6 @@ pub struct Share {
     pub tool: Option<String>,
     /// Its size.
     pub tokens: u64,
-}
-
-/// What a [`Share`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum ShareKind {
-    /// The system prompt.
-    System,
-    /// Tool definitions and the response schema.
-    ToolDefinitions,
-    /// What the user and the model said, with the framing.
-    Messages,
-    /// Sealed reasoning that the model reads again.
-    Reasoning,
-    /// Images outside tool results.
-    Images,
-    /// Tool calls.
-    Calls,
-    /// Tool results.
-    Results,
 }
 
 impl Gauge {

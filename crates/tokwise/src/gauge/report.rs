@@ -1,5 +1,6 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::count::ReportedAnswer;
 use crate::{Catalogue, Conversation, Usage};
 
 const VERSION: u32 = 1;
@@ -43,8 +44,8 @@ pub struct Report {
     /// In hex, since JavaScript would round a number this large.
     fingerprint: String,
     #[serde(default)]
-    pub(crate) was_streamed: bool,
-    pub(crate) answer_bytes: Option<u64>,
+    was_streamed: bool,
+    answer_bytes: Option<u64>,
 }
 
 /// Why a report no longer describes the start of a conversation.
@@ -88,6 +89,16 @@ impl Report {
             was_streamed: usage.was_streamed,
             answer_bytes: usage.answer_bytes,
             ..self
+        }
+    }
+
+    pub(super) fn answer(&self) -> ReportedAnswer {
+        ReportedAnswer {
+            first_message: self.messages,
+            output_tokens: self.output_tokens,
+            reasoning_tokens: self.reasoning_tokens,
+            was_streamed: self.was_streamed,
+            text_bytes: self.answer_bytes,
         }
     }
 

@@ -4,8 +4,7 @@ mod braces;
 mod python;
 mod shape;
 
-use super::{Counter, Prompt, Tally, concatenated};
-use crate::ShareKind;
+use super::{Counter, Prompt, ShareKind, Tally, concatenated};
 use crate::conversation::{Call, Message, Role, Tool, ToolKind, ToolResult, texts};
 use crate::image::decode_base64;
 use crate::json::{Json, Kind, Style, Text, reread};

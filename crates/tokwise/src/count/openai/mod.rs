@@ -2,11 +2,11 @@
 
 mod typescript;
 
-use super::{Answered, Counter, Prompt, Tally, concatenated};
+use super::{Answered, Counter, Prompt, ReportedAnswer, ShareKind, Tally, concatenated};
+use crate::Api;
 use crate::conversation::{Call, Content, Message, Reasoning, Role, Tool, ToolChoice, ToolKind, texts};
 use crate::json::{Document, Style, Text, reread};
 use crate::models::OpenAiFraming;
-use crate::{Api, Report, ShareKind};
 
 /// A message's start, role, separator and end.
 pub(super) const MESSAGE: i64 = 4;
@@ -134,11 +134,12 @@ impl<'a> Writer<'_, '_, 'a> {
         let context = reread(self.prompt.conversation.settings.reasoning, |json| json.get("context").word());
         let keeps = context == "all_turns" || (self.constants.keeps_reasoning && context != "current_turn");
         let read_from = if keeps { 0 } else { messages.iter().rposition(Message::is_user_turn).unwrap_or(0) };
-        let answer = self.prompt.report.map_or(0..0, |report| {
-            let rest = messages.iter().skip(report.messages);
-            report.messages..report.messages + rest.take_while(|message| message.role == Role::Assistant).count()
+        let answer = self.prompt.reported.map_or(0..0, |report| {
+            let rest = messages.iter().skip(report.first_message);
+            report.first_message
+                ..report.first_message + rest.take_while(|message| message.role == Role::Assistant).count()
         });
-        let mut unspent_report = self.prompt.report;
+        let mut unspent_report = self.prompt.reported;
 
         let (mut calls, mut results) = (Vec::new(), Vec::new());
         for (index, message) in messages.iter().enumerate() {
@@ -233,7 +234,7 @@ impl<'a> Writer<'_, '_, 'a> {
     }
 
     /// The size of an answer's reasoning, and whether it is a guess.
-    fn reported_reasoning(&self, report: &Report, answer: &[Message]) -> (i64, bool) {
+    fn reported_reasoning(&self, report: ReportedAnswer, answer: &[Message]) -> (i64, bool) {
         let guess = || answer.iter().flat_map(Message::reasoning).map(|each| self.guessed_reasoning(each)).sum();
         let Some(least) = report.reasoning_tokens.map(|tokens| tokens as i64 + 2) else { return (guess(), true) };
         if !self.constants.rounds_reasoning {
