@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rust_decimal::Decimal;
 use tokwise::prune::Options;
-use tokwise::{Encoding, Gauge, Request, Share, ShareKind, Stale, Tokwise, grouped};
+use tokwise::{Encoding, Gauge, Request, Share, ShareKind, Tokwise, grouped};
 
 use crate::output::{BOLD, DIM, RED, YELLOW, bar, counted, dollars, plain, styled, table};
 use crate::results::Priced;
@@ -91,27 +91,20 @@ fn basis(gauge: &Gauge, tokwise: &Tokwise) -> String {
     } else {
         format!("counted with {}", gauge.tokenizer)
     };
-    let why = |stale: Stale| match stale {
-        Stale::ModelChanged => "the model has changed",
-        Stale::NoUsage => "it states no size of the prompt, as after an error or server tools",
-        _ => "the history has changed",
-    };
     match gauge.stale {
-        Some(stale) => format!("{local}; the earlier report went unused, since {}", why(stale)),
+        Some(stale) => format!("{local}; the earlier report went unused, since {stale}"),
         None if gauge.history_is_reported => format!("reported by the provider; what came since is {local}"),
         None => local,
     }
 }
 
 fn shares(gauge: &Gauge, mark: &str) -> String {
-    let name = |share: &Share| match (share.kind, &share.tool) {
-        (ShareKind::System, _) => "system prompt".into(),
-        (ShareKind::ToolDefinitions, _) => "tool definitions".into(),
-        (ShareKind::Reasoning, _) => "sealed reasoning".into(),
-        (ShareKind::Images, _) => "images".into(),
-        (ShareKind::Calls, _) => "tool calls".into(),
-        (ShareKind::Results, tool) => format!("results of {}", tool.as_deref().unwrap_or("unnamed tools")),
-        _ => "messages".to_owned(),
+    let name = |share: &Share| {
+        if share.kind == ShareKind::Results {
+            format!("{} of {}", share.kind, share.tool.as_deref().unwrap_or("unnamed tools"))
+        } else {
+            share.kind.to_string()
+        }
     };
     let (largest, rest) = gauge.shares.split_at(gauge.shares.len().min(LARGEST_SHARES));
     let others =

@@ -1,5 +1,7 @@
 //! Where the tokens of a prompt lie.
 
+use std::fmt;
+
 use serde::Serialize;
 
 use super::Answered;
@@ -25,6 +27,21 @@ pub enum ShareKind {
     Calls,
     /// Tool results.
     Results,
+}
+
+/// Its name for people, such as `system prompt`.
+impl fmt::Display for ShareKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::System => "system prompt",
+            Self::ToolDefinitions => "tool definitions",
+            Self::Messages => "messages",
+            Self::Reasoning => "sealed reasoning",
+            Self::Images => "images",
+            Self::Calls => "tool calls",
+            Self::Results => "results",
+        })
+    }
 }
 
 /// Where the tokens of a prompt lie.

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::count::ReportedAnswer;
@@ -59,6 +61,17 @@ pub enum Stale {
     HistoryChanged,
     /// It states no size of the prompt.
     NoUsage,
+}
+
+/// A clause for people, which can follow "the report went unused, since".
+impl fmt::Display for Stale {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::ModelChanged => "the model has changed",
+            Self::HistoryChanged => "the history has changed",
+            Self::NoUsage => "it states no size of the prompt, as after an error or server tools",
+        })
+    }
 }
 
 impl Report {
