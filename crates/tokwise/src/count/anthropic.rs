@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Answered, Counter, Prompt, ShareKind, Tally, concatenated};
+use super::{Answered, Counter, Prompt, ShareKind, Size, Tally, concatenated};
 use crate::conversation::{Call, Content, Message, Reasoning, Role, Tool, ToolChoice, ToolKind, texts};
 use crate::json::{Style, Text, reread};
 use crate::models::AnthropicFraming;
@@ -199,7 +199,8 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
         });
         let guess =
             || thoughts.iter().map(|thought| self.guessed_thinking(thought) + self.constants.thinking_tags).sum();
-        tally.add_reasoning(turn.start, reported.unwrap_or_else(guess).max(0), reported.is_none());
+        let size = reported.map_or_else(|| Size::Guessed(guess()), |tokens| Size::Known(tokens.max(0)));
+        tally.add_reasoning(turn.start, size);
     }
 
     /// An answer's text and calls. It `continues` the assistant's turn where it follows results.

@@ -8,8 +8,20 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 use crate::json::{Text, chain};
 use crate::{Catalogue, Error, Image, Model, Result, Tokenizer};
 
-/// A count, and whether part of it was guessed.
-pub(crate) type Counts = quick_cache::sync::Cache<u128, (i64, bool)>;
+pub(crate) type Counts = quick_cache::sync::Cache<u128, Remembered>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Remembered {
+    tokens: i64,
+    /// Part of the count was guessed.
+    is_guess: bool,
+}
+
+/// No real count comes near this bound, and below it no sum overflows.
+const LARGEST_COUNT: u64 = 1 << 36;
+/// These keep the two ways of counting one text apart in the memory.
+const JOINED_TAG: u64 = 0;
+const INLINE_TAG: u64 = 1;
 
 /// How many bytes are counted to show that a text exceeds a few tokens.
 const PROBE_BYTES: usize = 256;
@@ -53,13 +65,12 @@ impl Counter {
     }
 
     pub fn accept(&self, counted: Result<u64, Box<dyn std::error::Error + Send + Sync>>) -> i64 {
-        // No real count comes near this bound, and below it no sum overflows.
         let tokens = counted.unwrap_or_else(|cause| {
             self.failure
                 .replace(Some(Error::Tokenizer { name: self.tokenizer.name().into(), cause: cause.to_string() }));
             0
         });
-        tokens.min(1 << 36) as i64
+        tokens.min(LARGEST_COUNT) as i64
     }
 
     /// Counts a text without remembering it.
@@ -77,11 +88,11 @@ impl Counter {
     }
 
     pub fn joined(&self, texts: &[Text]) -> i64 {
-        self.keyed(0, texts.iter().copied(), || self.fresh(&concatenated(texts)))
+        self.keyed(JOINED_TAG, texts.iter().copied(), || self.fresh(&concatenated(texts)))
     }
 
     pub fn inline(&self, texts: &[Text]) -> i64 {
-        self.keyed(1, texts.iter().copied(), || self.fresh_inline(&concatenated(texts)))
+        self.keyed(INLINE_TAG, texts.iter().copied(), || self.fresh_inline(&concatenated(texts)))
     }
 
     /// Whether a text has more than `limit` tokens, counting little more of it than shows that.
@@ -106,8 +117,9 @@ impl Counter {
             xxh3_128_with_seed(text.spelling().as_bytes(), seed) ^ key.rotate_left(1)
         });
         let guessed_before = self.has_guessed.replace(false);
-        let (tokens, is_guess) = self.counts.get(&key).unwrap_or_else(|| {
-            let counted = (work(), self.has_guessed.get());
+        let Remembered { tokens, is_guess } = self.counts.get(&key).unwrap_or_else(|| {
+            let tokens = work();
+            let counted = Remembered { tokens, is_guess: self.has_guessed.get() };
             if self.failure.borrow().is_none() {
                 self.counts.insert(key, counted);
             }

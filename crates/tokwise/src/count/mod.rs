@@ -12,11 +12,14 @@ mod tally;
 
 pub(crate) use counter::{Counter, Counts, concatenated};
 pub use tally::ShareKind;
-pub(crate) use tally::{Entry, Tally};
+pub(crate) use tally::{Portion, Size, Tally};
 
 use crate::conversation::{Content, Conversation, Message, Role, ToolResult};
 use crate::json::{Style, Text, reread};
 use crate::models::Framing;
+
+/// Ciphertext holds a token of reasoning in about this many characters, whichever vendor sealed it.
+const CIPHER_CHARACTERS_PER_TOKEN: i64 = 5;
 
 /// The start of a conversation, and what to count it with.
 pub(crate) struct Prompt<'p, 'a> {
@@ -58,14 +61,7 @@ impl<'p, 'a> Prompt<'p, 'a> {
             Framing::Gemini(constants) => gemini::count(self, constants, &mut tally),
         }
         if let Some(whole) = self.counter.tokenizer.count_prompt(self.conversation, self.messages.len()) {
-            // The template decides the total. The other vendor's framing only says roughly where the tokens lie.
-            let (whole, framed) = (self.counter.accept(whole), tally.total().max(1));
-            for entry in &mut tally.entries {
-                (entry.tokens, entry.is_guess) =
-                    ((i128::from(entry.tokens) * i128::from(whole) / i128::from(framed)) as i64, false);
-            }
-            tally.add(None, ShareKind::Messages, whole - tally.total());
-            tally.is_templated = true;
+            tally.scale_to(self.counter.accept(whole));
         }
         self.add_images(&mut tally);
         tally
@@ -73,20 +69,19 @@ impl<'p, 'a> Prompt<'p, 'a> {
 
     fn add_images(&self, tally: &mut Tally<'a>) {
         for (index, message) in self.messages.iter().enumerate() {
-            let in_results =
-                self.results(index).map(|each| (&each.result.content, ShareKind::Results, Some(each.tool)));
-            for (parts, kind, tool) in in_results.chain([(&message.parts, ShareKind::Images, None)]) {
-                let images = parts
-                    .iter()
-                    .filter_map(|part| if let Content::Image(image) = part { self.counter.image(image) } else { None });
-                tally.entries.extend(images.map(|tokens| Entry {
-                    message: Some(index),
-                    kind,
-                    tool,
-                    tokens,
-                    is_guess: true,
-                }));
+            let mut add = |parts: &[Content], kind: ShareKind, tool: Option<Text<'a>>| {
+                for part in parts {
+                    if let Content::Image(image) = part
+                        && let Some(tokens) = self.counter.image(image)
+                    {
+                        tally.portions.push(Portion { message: Some(index), kind, tool, tokens, is_guess: true });
+                    }
+                }
+            };
+            for each in self.results(index) {
+                add(&each.result.content, ShareKind::Results, Some(each.tool));
             }
+            add(&message.parts, ShareKind::Images, None);
         }
     }
 
@@ -135,9 +130,9 @@ impl Counter {
                 let structure = result.structure().map_or(0, |raw| self.compact_json(raw));
                 structure + result.content.iter().map(|inner| self.weigh(inner)).sum::<i64>()
             }
-            // Ciphertext holds a token in about five characters.
             Content::Reasoning(reasoning) => {
-                self.text(reasoning.summary).max(reasoning.cipher.spelling().len() as i64 / 5)
+                let sealed = reasoning.cipher.spelling().len() as i64 / CIPHER_CHARACTERS_PER_TOKEN;
+                self.text(reasoning.summary).max(sealed)
             }
             Content::Opaque(..) => 0,
         }

@@ -10,6 +10,8 @@ use crate::json::{Json, Kind};
 const MOST_GROWTH: usize = 32;
 const LEAST_BUDGET: usize = 64 << 10;
 const DEEPEST: usize = 64;
+/// Each open reference also deepens the recursion of whoever walks the schema.
+const MOST_OPEN_REFERENCES: usize = 16;
 
 pub(super) struct Schemas<'d, 'a> {
     root: Json<'d, 'a>,
@@ -61,8 +63,7 @@ impl<'d, 'a> Schemas<'d, 'a> {
     fn merge(&self, json: Json<'d, 'a>, schema: &mut Schema<'d, 'a>, depth: usize) {
         if let Some(target) = json.get("$ref").str().and_then(|reference| self.target(&reference)) {
             let place = target.span().start;
-            // Each inlining also deepens the recursion of whoever walks the schema.
-            let is_too_deep = schema.open.len() >= DEEPEST / 4 || depth >= DEEPEST;
+            let is_too_deep = schema.open.len() >= MOST_OPEN_REFERENCES || depth >= DEEPEST;
             self.spend(if is_too_deep { usize::MAX } else { target.raw().len() });
             if self.is_exhausted() || schema.open.iter().filter(|&&open| open == place).count() >= self.recursion {
                 schema.is_cut = true;

@@ -47,12 +47,13 @@ impl fmt::Display for ShareKind {
 /// Where the tokens of a prompt lie.
 #[derive(Default)]
 pub(crate) struct Tally<'a> {
-    pub entries: Vec<Entry<'a>>,
+    pub portions: Vec<Portion<'a>>,
     /// A chat template gave the total, so the framing is not borrowed from another vendor.
     pub is_templated: bool,
 }
 
-pub(crate) struct Entry<'a> {
+/// Some tokens of a prompt, all of one kind and in one place.
+pub(crate) struct Portion<'a> {
     /// `None` before the messages.
     pub message: Option<usize>,
     pub kind: ShareKind,
@@ -61,38 +62,73 @@ pub(crate) struct Entry<'a> {
     pub is_guess: bool,
 }
 
+/// The tokens of something that the body does not spell out.
+#[derive(Clone, Copy)]
+pub(crate) enum Size {
+    /// A report tells them.
+    Known(i64),
+    Guessed(i64),
+}
+
+impl Size {
+    pub fn tokens(self) -> i64 {
+        match self {
+            Self::Known(tokens) | Self::Guessed(tokens) => tokens,
+        }
+    }
+
+    pub fn is_guess(self) -> bool {
+        matches!(self, Self::Guessed(_))
+    }
+}
+
 impl<'a> Tally<'a> {
     pub(super) fn add(&mut self, message: impl Into<Option<usize>>, kind: ShareKind, tokens: i64) {
-        self.entries.push(Entry { message: message.into(), kind, tool: None, tokens, is_guess: false });
+        self.portions.push(Portion { message: message.into(), kind, tool: None, tokens, is_guess: false });
     }
 
     pub(super) fn add_result(&mut self, message: usize, tool: Text<'a>, tokens: i64) {
-        self.entries.push(Entry {
-            message: Some(message),
-            kind: ShareKind::Results,
-            tool: Some(tool),
-            tokens,
-            is_guess: false,
-        });
+        let kind = ShareKind::Results;
+        self.portions.push(Portion { message: Some(message), kind, tool: Some(tool), tokens, is_guess: false });
     }
 
     /// Results that were counted as one text share its tokens by their length.
     pub(super) fn add_results(&mut self, results: &[Answered<'_, 'a>], tokens: i64) {
+        // An empty result weighs 1, so that the sum is never 0.
         let weight = |result: &ToolResult| 1 + result.texts().map(|text| text.spelling().len() as i128).sum::<i128>();
-        let (mut weights, mut left): (i128, _) = (results.iter().map(|each| weight(each.result)).sum(), tokens);
+        let mut weight_left: i128 = results.iter().map(|each| weight(each.result)).sum();
+        let mut tokens_left = tokens;
         for each in results {
-            let share = (i128::from(left) * weight(each.result) / weights) as i64;
+            let share = (i128::from(tokens_left) * weight(each.result) / weight_left) as i64;
             self.add_result(each.message, each.tool, share);
-            (weights, left) = (weights - weight(each.result), left - share);
+            weight_left -= weight(each.result);
+            tokens_left -= share;
         }
     }
 
-    pub(super) fn add_reasoning(&mut self, message: usize, tokens: i64, is_guess: bool) {
-        self.entries.push(Entry { message: Some(message), kind: ShareKind::Reasoning, tool: None, tokens, is_guess });
+    pub(super) fn add_reasoning(&mut self, message: usize, size: Size) {
+        self.portions.push(Portion {
+            message: Some(message),
+            kind: ShareKind::Reasoning,
+            tool: None,
+            tokens: size.tokens(),
+            is_guess: size.is_guess(),
+        });
     }
 
-    pub fn sum(&self, which: impl Fn(&Entry) -> bool) -> i64 {
-        self.entries.iter().filter(|entry| which(entry)).map(|entry| entry.tokens).sum()
+    /// Takes a chat template's count as the total. The vendor's framing then only says roughly where the tokens lie.
+    pub(super) fn scale_to(&mut self, whole: i64) {
+        let framed = self.total().max(1);
+        for portion in &mut self.portions {
+            portion.tokens = (i128::from(portion.tokens) * i128::from(whole) / i128::from(framed)) as i64;
+            portion.is_guess = false;
+        }
+        self.add(None, ShareKind::Messages, whole - self.total());
+        self.is_templated = true;
+    }
+
+    pub fn sum(&self, which: impl Fn(&Portion) -> bool) -> i64 {
+        self.portions.iter().filter(|portion| which(portion)).map(|portion| portion.tokens).sum()
     }
 
     pub fn total(&self) -> i64 {

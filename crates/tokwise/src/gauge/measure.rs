@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Gauge, Report, Share, ShareKind};
 use crate::conversation::{Content, Message, Role, ToolKind};
-use crate::count::{Counter, Entry, Prompt, Tally, draft_tokens};
+use crate::count::{Counter, Portion, Prompt, Tally, draft_tokens};
 use crate::{Conversation, Image, Result, Tokwise};
 
 /// A history that has been measured once. A draft on top of it costs only its own counting.
@@ -53,7 +53,7 @@ impl Tokwise {
         // The index of the first message that no report covers; `None` where the preamble is not covered either.
         let local = anchor.map(|(report, _)| report.messages);
         let mut unknown = Unknown::of(conversation, local, &counter);
-        let mut is_guess = tally.entries.iter().any(|entry| entry.is_guess && entry.message >= local);
+        let mut is_guess = tally.portions.iter().any(|portion| portion.is_guess && portion.message >= local);
         let mut tokens = tally.total();
         if let Some((report, reported)) = anchor {
             let earlier = Prompt { messages: &messages[..report.messages], reported: None, ..whole }.tally();
@@ -66,8 +66,8 @@ impl Tokwise {
 
         let history_tokens = tokens.max(0) as u64;
         let traffic = |since: usize| {
-            let is_traffic = |entry: &Entry| {
-                matches!(entry.kind, ShareKind::Calls | ShareKind::Results) && entry.message >= Some(since)
+            let is_traffic = |portion: &Portion| {
+                matches!(portion.kind, ShareKind::Calls | ShareKind::Results) && portion.message >= Some(since)
             };
             (tally.sum(is_traffic).max(0) as u64).min(history_tokens)
         };
@@ -101,7 +101,8 @@ impl Tokwise {
 
 /// What to add to the local count of the whole, and whether it rests on a guess at reasoning that is now dropped.
 fn correction(earlier: &Tally, now: &Tally, sent: usize, reported: i64, is_all_known: bool) -> (i64, bool) {
-    let reasoning = |tally: &Tally| tally.sum(|entry| entry.kind == ShareKind::Reasoning && entry.message < Some(sent));
+    let reasoning =
+        |tally: &Tally| tally.sum(|portion| portion.kind == ShareKind::Reasoning && portion.message < Some(sent));
     let (error, dropped) = (reported - earlier.total(), reasoning(earlier) - reasoning(now));
     // Where all of that reasoning is gone, the report's difference from the local count was most likely in it.
     let went_with_it =
@@ -111,9 +112,10 @@ fn correction(earlier: &Tally, now: &Tally, sent: usize, reported: i64, is_all_k
 
 fn shares(tally: &Tally) -> Vec<Share> {
     let mut sums = BTreeMap::new();
-    for entry in &tally.entries {
-        *sums.entry((entry.kind, entry.tool.filter(|tool| !tool.is_empty()).map(|tool| tool.decode()))).or_insert(0) +=
-            entry.tokens;
+    for portion in &tally.portions {
+        *sums
+            .entry((portion.kind, portion.tool.filter(|tool| !tool.is_empty()).map(|tool| tool.decode())))
+            .or_insert(0) += portion.tokens;
     }
     let filled = sums.into_iter().filter(|(_, tokens)| *tokens > 0);
     let mut shares: Vec<Share> = filled

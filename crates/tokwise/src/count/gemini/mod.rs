@@ -4,7 +4,7 @@ mod braces;
 mod python;
 mod shape;
 
-use super::{Counter, Prompt, ShareKind, Tally, concatenated};
+use super::{Counter, Prompt, ShareKind, Size, Tally, concatenated};
 use crate::conversation::{Call, Message, Role, Tool, ToolKind, ToolResult, texts};
 use crate::image::decode_base64;
 use crate::json::{Json, Kind, Style, Text, reread};
@@ -142,7 +142,10 @@ fn add_signatures(prompt: &Prompt, read: Signatures, tally: &mut Tally) {
             let envelope = if chunks.len() == 1 { 84 } else { 42 };
             let guess = chunks.iter().map(|size| size.saturating_sub(envelope)).sum::<usize>() as f64 / 3.56;
             let known = reported.take();
-            tally.add_reasoning(index, known.map_or(guess.round() as i64, |tokens| tokens as i64), known.is_none());
+            tally.add_reasoning(
+                index,
+                known.map_or(Size::Guessed(guess.round() as i64), |tokens| Size::Known(tokens as i64)),
+            );
         }
     }
 }

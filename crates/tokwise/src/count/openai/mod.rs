@@ -2,7 +2,7 @@
 
 mod typescript;
 
-use super::{Answered, Counter, Prompt, ReportedAnswer, ShareKind, Tally, concatenated};
+use super::{Answered, Counter, Prompt, ReportedAnswer, ShareKind, Size, Tally, concatenated};
 use crate::Api;
 use crate::conversation::{Call, Content, Message, Reasoning, Role, Tool, ToolChoice, ToolKind, texts};
 use crate::json::{Document, Style, Text, reread};
@@ -161,7 +161,7 @@ impl<'a> Writer<'_, '_, 'a> {
                         .map_or((2, false), |report| self.reported_reasoning(report, &messages[answer.clone()])),
                     false => (self.guessed_reasoning(reasoning), true),
                 };
-                tally.add_reasoning(index, tokens, is_guess);
+                tally.add_reasoning(index, if is_guess { Size::Guessed(tokens) } else { Size::Known(tokens) });
             }
             // Neighbouring calls were made at once, and so are their results.
             let next = messages.get(index + 1).and_then(|next| next.parts.first());
