@@ -21,17 +21,46 @@ pub(crate) struct OpenAiFraming {
     pub channel: i64,
     /// GPT-5's section of tools, in place of a TypeScript namespace.
     pub has_tool_headings: bool,
-    /// What Chat adds to that section.
+    /// What each API adds to the section of tools.
     pub chat_tools: i64,
-    /// The framing of a call and its result, in each API.
+    pub responses_tools: i64,
+    /// What each API adds to the section of the response schema.
+    pub chat_schema: SchemaFraming,
+    pub responses_schema: SchemaFraming,
+    /// The message that holds those sections on Chat, where no system message does.
+    pub chat_sections_message: i64,
+    /// The framing of a lone call and its result, in each API.
     pub chat_call: i64,
     pub responses_call: i64,
     /// What a lone call adds on Responses where it carries its id.
     pub stored_call: i64,
+    /// The framing of several calls that were made at once and of their results, in each API.
+    pub chat_parallel: i64,
+    pub responses_parallel: ParallelFraming,
     /// `reasoning_tokens` is rounded down to a multiple of 64.
     pub rounds_reasoning: bool,
     /// Reasoning before the last user message is still read.
     pub keeps_reasoning: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub(crate) struct SchemaFraming {
+    /// In a request without tools.
+    pub alone: i64,
+    pub after_tools: i64,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub(crate) struct ParallelFraming {
+    /// Once for all the calls.
+    pub group: i64,
+    pub each_call: i64,
+}
+
+impl ParallelFraming {
+    pub fn of(self, calls: usize) -> i64 {
+        self.group + self.each_call * calls as i64
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -5,11 +5,14 @@ use crate::count::Counter;
 use crate::count::schema::{Schema, Schemas};
 use crate::json::{Json, Style, reread};
 
+/// A reference is not followed again inside itself.
+const RECURSION: usize = 1;
 const TYPES: &[&str] = &["string", "number", "integer", "boolean", "null", "array", "object"];
 const NUMBER_NOTES: &[&str] = &["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"];
 
 pub(super) fn declaration(tool: &Tool, is_chat: bool, counter: &Counter) -> String {
-    let (name, description) = (tool.name.decode(), tool.description.decode());
+    let name = tool.name.decode();
+    let description = tool.description.decode();
     if tool.kind == ToolKind::Custom {
         counter.has_guessed.set(true);
         let grammar = reread(tool.raw, |json| {
@@ -21,7 +24,7 @@ pub(super) fn declaration(tool: &Tool, is_chat: bool, counter: &Counter) -> Stri
     // Responses makes a tool strict unless told otherwise.
     let is_all_required = !is_chat && !reread(tool.raw, |json| json.get("strict").exists());
     let parameter = reread(tool.schema, |root| {
-        let writer = Writer { schemas: Schemas::new(root, 1), is_chat, is_all_required };
+        let writer = Writer { schemas: Schemas::new(root, RECURSION), is_chat, is_all_required };
         let schema = writer.schemas.root();
         let has_input = !schema.properties().is_empty() || union(&schema).items().next().is_some();
         let text =
@@ -79,10 +82,13 @@ struct Member {
 impl Member {
     /// Notes follow a type of one line, and precede a longer one.
     fn new(above: String, text: String, notes: Vec<String>) -> Self {
-        match notes.join(", ") {
-            notes if notes.is_empty() => Self { above, text, after: notes },
-            notes if text.contains('\n') => Self { above: format!("{above}// {notes}\n"), text, after: String::new() },
-            notes => Self { above, text, after: format!(" // {notes}") },
+        let notes = notes.join(", ");
+        if notes.is_empty() {
+            Self { above, text, after: String::new() }
+        } else if text.contains('\n') {
+            Self { above: format!("{above}// {notes}\n"), text, after: String::new() }
+        } else {
+            Self { above, text, after: format!(" // {notes}") }
         }
     }
 
@@ -144,19 +150,32 @@ impl<'d, 'a> Writer<'d, 'a> {
     fn single(&self, schema: &Schema<'d, 'a>, kind: &str) -> String {
         let values = schema.get("enum").items().filter(|value| value.exists() || kind.is_empty());
         let values: Vec<String> = values.map(|value| Style::COMPACT.write(value)).collect();
-        match (kind, schema.stated("const")) {
-            ("null", _) => kind.into(),
-            (_, Some(constant)) => Style::COMPACT.write(constant),
-            _ if !values.is_empty() => values.join(" | "),
-            ("array", _) => match self.member(schema, schema.get("items")) {
-                item if !item.is_plain() => format!("Array<\n{}{}{}\n>", item.above, item.text, item.after),
-                item if item.text.chars().all(char::is_alphabetic) => format!("{}[]", item.text),
-                item => format!("Array<{}>", item.text),
-            },
-            ("object" | "", _) if !schema.properties().is_empty() => self.object(schema),
-            ("integer", _) => "number".into(),
-            ("", _) => "any".into(),
+        if kind == "null" {
+            return kind.into();
+        }
+        if let Some(constant) = schema.stated("const") {
+            return Style::COMPACT.write(constant);
+        }
+        if !values.is_empty() {
+            return values.join(" | ");
+        }
+        match kind {
+            "array" => self.array(schema),
+            "object" | "" if !schema.properties().is_empty() => self.object(schema),
+            "integer" => "number".into(),
+            "" => "any".into(),
             _ => kind.into(),
+        }
+    }
+
+    fn array(&self, schema: &Schema<'d, 'a>) -> String {
+        let item = self.member(schema, schema.get("items"));
+        if !item.is_plain() {
+            format!("Array<\n{}{}{}\n>", item.above, item.text, item.after)
+        } else if item.text.chars().all(char::is_alphabetic) {
+            format!("{}[]", item.text)
+        } else {
+            format!("Array<{}>", item.text)
         }
     }
 

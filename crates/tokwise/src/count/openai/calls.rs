@@ -1,0 +1,78 @@
+//! Tool calls and their results. The framing of a result is counted with its call.
+
+use super::Writer;
+use crate::conversation::Call;
+use crate::count::{Answered, Tally, concatenated};
+use crate::json::{Document, Style, Text};
+
+impl<'a> Writer<'_, '_, 'a> {
+    /// The calls of one answer, with the framing of their results.
+    pub(super) fn calls(&self, calls: &[&Call]) -> i64 {
+        if !self.is_chat {
+            return self.responses_calls(calls);
+        }
+        if let [only] = calls { self.chat_call(only) } else { self.chat_parallel_calls(calls) }
+    }
+
+    fn responses_calls(&self, calls: &[&Call]) -> i64 {
+        let constants = self.constants;
+        let framing = match calls {
+            [only] if only.is_stored => constants.responses_call + constants.stored_call,
+            [_] => constants.responses_call,
+            _ => constants.responses_parallel.of(calls.len()),
+        };
+        // The tool is named twice: as the recipient of the call, and as the author of the result.
+        let contents = calls.iter().map(|call| 2 * self.recipient(call.name) + self.counter.text(call.arguments));
+        framing + contents.sum::<i64>()
+    }
+
+    fn chat_call(&self, call: &Call) -> i64 {
+        let counter = self.counter;
+        let recipient = self.recipient(call.name);
+        let arguments = counter.rendered("arguments", [call.arguments], || counter.fresh(&compact(call.arguments)));
+        let result_author = if self.constants.has_tool_headings { recipient } else { counter.text(call.name) };
+        self.constants.chat_call + recipient + arguments + result_author
+    }
+
+    /// Chat wraps several calls in one call of a tool of its own.
+    fn chat_parallel_calls(&self, calls: &[&Call]) -> i64 {
+        let tool_use = |call: &&Call| {
+            let recipient = Style::COMPACT.quote(&format!("functions.{}", call.name.decode()));
+            format!(r#"{{"recipient_name":{recipient},"parameters":{}}}"#, compact(call.arguments))
+        };
+        let inputs = calls.iter().flat_map(|call| [call.name, call.arguments]);
+        let wrapped = self.counter.rendered("parallel", inputs, || {
+            let uses: Vec<String> = calls.iter().map(tool_use).collect();
+            self.counter.fresh(&format!(r#"{{"tool_uses":[{}]}}"#, uses.join(",")))
+        });
+        self.constants.chat_parallel + wrapped
+    }
+
+    /// A tool's name as a header spells it.
+    pub(super) fn recipient(&self, name: Text) -> i64 {
+        self.counter.joined(&["functions.".into(), name])
+    }
+
+    pub(super) fn add_results(&self, results: &[Answered<'_, 'a>], tally: &mut Tally<'a>) {
+        let texts = |each: &Answered<'_, 'a>| each.result.texts().collect::<Vec<_>>();
+        if !self.is_chat || results.len() < 2 {
+            for each in results {
+                tally.add_result(each.message, each.tool, self.counter.joined(&texts(each)));
+            }
+            return;
+        }
+        // Chat joins them in one JSON array of strings.
+        let inputs = results.iter().flat_map(|each| each.result.texts().chain([Text::default()]));
+        let tokens = self.counter.rendered("results", inputs, || {
+            let quoted: Vec<String> =
+                results.iter().map(|each| Style::COMPACT.quote(&concatenated(&texts(each)))).collect();
+            self.counter.fresh(&format!("[{}]", quoted.join(", ")))
+        });
+        tally.add_results(results, tokens);
+    }
+}
+
+fn compact(arguments: Text) -> String {
+    let text = arguments.decode();
+    Document::of(&text).map_or_else(|_| Style::COMPACT.quote(&text), |document| Style::COMPACT.write(document.root()))
+}
