@@ -6,6 +6,11 @@ use super::shape::{NUMBERS, Shape};
 use crate::count::Counter;
 use crate::json::{Json, Kind};
 
+/// The special tokens that open and close a declaration, a call or a response.
+const BLOCK_TAGS: i64 = 2;
+/// The special tokens around a string.
+const QUOTES: i64 = 2;
+
 /// Counts the notation as it is written. A special token never merges, so the text between two counts alone.
 pub(super) struct Braces<'c> {
     counter: &'c Counter,
@@ -25,7 +30,7 @@ pub(super) enum Value<'s, 'd, 'a> {
 impl<'c> Braces<'c> {
     /// The tokens of `label:name{…}`, with the two that open and close it.
     pub fn count(counter: &'c Counter, label: &str, name: &str, value: Value) -> i64 {
-        let mut braces = Self { counter, since_last_token: format!("{label}:{name}"), tokens: 2 };
+        let mut braces = Self { counter, since_last_token: format!("{label}:{name}"), tokens: BLOCK_TAGS };
         braces.write(value);
         braces.tokens + counter.fresh(&braces.since_last_token)
     }
@@ -34,12 +39,12 @@ impl<'c> Braces<'c> {
         match value {
             Value::Word(word) => self.since_last_token.push_str(word),
             Value::Text(text) => {
-                self.tokens += self.counter.fresh(&self.since_last_token) + self.counter.fresh(text) + 2;
+                self.tokens += self.counter.fresh(&self.since_last_token) + self.counter.fresh(text) + QUOTES;
                 self.since_last_token.clear();
             }
             Value::List(items) => self.sequence('[', items.into_iter().map(|item| (None, item)), ']'),
             Value::Object(mut members) => {
-                members.sort_by(|a, b| a.0.cmp(&b.0));
+                members.sort_by(|(key, _), (other_key, _)| key.cmp(other_key));
                 self.sequence('{', members.into_iter().map(|(key, member)| (Some(key), member)), '}');
             }
             Value::Shape(shape) => self.write(fields(shape)),

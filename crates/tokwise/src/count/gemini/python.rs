@@ -3,6 +3,9 @@
 use super::shape::{NUMBERS, Shape};
 use crate::json::{Json, Kind};
 
+/// Class names grow with each level, so a key adds only this many bytes to them.
+const LONGEST_KEY_IN_CLASS_NAME: usize = 64;
+
 pub(super) fn stub(name: &str, description: &str, parameters: &Shape) -> String {
     let mut classes = String::new();
     let fields: String =
@@ -24,21 +27,34 @@ fn value(json: Json) -> String {
     NUMBERS.write(json).replace('\'', "\\'")
 }
 
-fn required_first<'s, 'd, 'a>(shape: &'s Shape<'d, 'a>) -> impl Iterator<Item = (&'s str, &'s Shape<'d, 'a>, bool)> {
-    let all = shape.properties.iter().map(|(key, property)| (&**key, property, shape.required.contains(key)));
-    all.clone().filter(|field| field.2).chain(all.filter(|field| !field.2))
+struct Property<'s, 'd, 'a> {
+    key: &'s str,
+    shape: &'s Shape<'d, 'a>,
+    is_required: bool,
 }
 
-fn fields(shape: &Shape, owner: &str, classes: &mut String) -> Vec<String> {
-    let field = |(key, property, is_required): (&str, &Shape, bool)| {
-        let kind = type_of(property, &format!("{owner}{}", pascal_case(key)), classes);
-        match (is_required, property.keyword("default").and_then(Json::some).map(literal)) {
-            (true, None) => format!("{key}: {kind}"),
-            (true, Some(default)) => format!("{key}: {kind} = {default}"),
-            (false, default) => format!("{key}: {kind} | None = {}", default.as_deref().unwrap_or("None")),
+fn required_first<'s, 'd, 'a>(object: &'s Shape<'d, 'a>) -> impl Iterator<Item = Property<'s, 'd, 'a>> {
+    let all = object.properties.iter().map(|(key, shape)| Property {
+        key,
+        shape,
+        is_required: object.required.contains(key),
+    });
+    all.clone().filter(|property| property.is_required).chain(all.filter(|property| !property.is_required))
+}
+
+fn fields(object: &Shape, owner: &str, classes: &mut String) -> Vec<String> {
+    let field = |Property { key, shape, is_required }| {
+        let kind = type_of(shape, &format!("{owner}{}", pascal_case(key)), classes);
+        let default = shape.keyword("default").and_then(Json::some).map(literal);
+        if !is_required {
+            return format!("{key}: {kind} | None = {}", default.as_deref().unwrap_or("None"));
+        }
+        match default {
+            Some(default) => format!("{key}: {kind} = {default}"),
+            None => format!("{key}: {kind}"),
         }
     };
-    required_first(shape).map(field).collect()
+    required_first(object).map(field).collect()
 }
 
 fn type_of(shape: &Shape, name: &str, classes: &mut String) -> String {
@@ -71,9 +87,8 @@ fn type_of(shape: &Shape, name: &str, classes: &mut String) -> String {
 }
 
 fn docstring(text: &str, heading: &str, shape: &Shape) -> String {
-    let line = |(key, property, _): (&str, &Shape, bool)| {
-        format!("    {key}: {}\n", indented(&property.description(), "      "))
-    };
+    let line =
+        |property: Property| format!("    {}: {}\n", property.key, indented(&property.shape.description(), "      "));
     format!(
         "  \"\"\"{}\n\n  {heading}:\n{}  \"\"\"\n",
         indented(text, "  "),
@@ -89,7 +104,6 @@ fn indented(text: &str, indent: &str) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// Class names grow with each level, so a key adds only so much to them.
 fn pascal_case(name: &str) -> String {
     let word = |word: &str| {
         word.chars()
@@ -98,7 +112,7 @@ fn pascal_case(name: &str) -> String {
             .chain(word.chars().skip(1).flat_map(char::to_lowercase))
             .collect::<String>()
     };
-    name[..name.floor_char_boundary(64)].split('_').map(word).collect()
+    name[..name.floor_char_boundary(LONGEST_KEY_IN_CLASS_NAME)].split('_').map(word).collect()
 }
 
 /// A value as Python's `repr` writes it.

@@ -45,18 +45,41 @@ pub(super) struct Shape<'d, 'a> {
     pub any_of: Vec<Shape<'d, 'a>>,
 }
 
+/// The language in which a declaration gives a schema.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dialect {
+    /// Gemini's own, as in the field `parameters`.
+    Own,
+    /// As in the field `parametersJsonSchema`.
+    JsonSchema,
+}
+
+impl Dialect {
+    /// A schema is in Gemini's own language if the field for that is there.
+    pub fn of_own_field(json: Json) -> Self {
+        if json.exists() { Self::Own } else { Self::JsonSchema }
+    }
+}
+
+pub(super) struct Converted<'d, 'a> {
+    pub shape: Shape<'d, 'a>,
+    /// References had to be left out.
+    pub is_cut: bool,
+}
+
 impl<'d, 'a> Shape<'d, 'a> {
-    /// The shape, and whether references had to be left out. `is_json_schema` is the field `parametersJsonSchema`.
-    pub fn of(root: Json<'d, 'a>, is_json_schema: bool) -> (Self, bool) {
+    pub fn of(root: Json<'d, 'a>, dialect: Dialect) -> Converted<'d, 'a> {
         let schemas = Schemas::new(root, RECURSION);
-        (Self::convert(&schemas, &schemas.root(), is_json_schema), schemas.is_exhausted())
+        let shape = Self::convert(&schemas, &schemas.root(), dialect);
+        Converted { shape, is_cut: schemas.is_exhausted() }
     }
 
-    fn convert(schemas: &Schemas<'d, 'a>, schema: &Schema<'d, 'a>, is_json_schema: bool) -> Self {
+    fn convert(schemas: &Schemas<'d, 'a>, schema: &Schema<'d, 'a>, dialect: Dialect) -> Self {
         if schema.is_cut {
             return Self { kind: Some("OBJECT".into()), ..Self::default() };
         }
-        let child = |json| Self::convert(schemas, &schemas.child(schema, json), is_json_schema);
+        let is_json_schema = dialect == Dialect::JsonSchema;
+        let child = |json| Self::convert(schemas, &schemas.child(schema, json), dialect);
         let filled = |keyword: &str| schema.find(|layer| field(layer, keyword)).filter(|value| !is_empty(*value));
         let kept = KEPT.iter().filter(|keyword| !is_json_schema || **keyword != "title");
         let default = schema.stated("default").filter(|value| is_json_schema || value.exists());
