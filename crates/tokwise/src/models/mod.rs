@@ -263,11 +263,6 @@ impl Catalogue {
         *rules.get(&model.caching).unwrap_or_else(|| &rules[&self.unlisted("", None).caching])
     }
 
-    /// The rule of the models whose native API this is.
-    pub(crate) fn cache_rule_of(&self, api: Api) -> CacheRule {
-        self.cache_rule(&self.unlisted("", Some(api)))
-    }
-
     pub(crate) fn image_rule(&self, model: &Model) -> Option<&ImageRule> {
         self.0.image_rules.get(model.image_rule.as_ref()?)
     }
