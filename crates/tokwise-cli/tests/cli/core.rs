@@ -49,6 +49,20 @@ fn the_gauge_shows_a_bar_only_where_the_window_is_known() {
 }
 
 #[test]
+fn the_gauge_follows_a_chain_only_from_the_response_that_it_names() {
+    let home = Home::new();
+    let usage = json!({"input_tokens": 5_000, "output_tokens": 100});
+    home.write("first.json", json!({"model": "gpt-4o", "input": "Hi"}).to_string())
+        .write("answer.json", json!({"object": "response", "id": "resp_1", "usage": usage}).to_string());
+    let after = |id: &str| {
+        home.write("next.json", json!({"model": "gpt-4o", "previous_response_id": id, "input": "Bye"}).to_string());
+        home.stdout("gauge next.json --previous first.json answer.json")
+    };
+    assert_holds(&after("resp_1"), &["5,108 / 128,000", "reported by the provider", "nothing"]);
+    assert_holds(&after("resp_2"), &["server-state not counted", "does not name the response"]);
+}
+
+#[test]
 fn a_broken_tokenizer_makes_the_gauge_unavailable() {
     let home = Home::new();
     home.write("request.json", request("Hi").to_string()).write("tokenizer.json", "{\"model\":");

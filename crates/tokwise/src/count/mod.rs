@@ -67,6 +67,15 @@ impl<'p, 'a> Prompt<'p, 'a> {
         tally
     }
 
+    /// The tokens of an answer that the server holds and puts before these messages, from what was reported for it.
+    pub fn stored_answer(&self, output_tokens: i64, reasoning_tokens: i64) -> i64 {
+        match self.counter.catalogue.framing(&self.counter.model) {
+            Framing::OpenAi(constants) => openai::stored_answer(self, constants, output_tokens, reasoning_tokens),
+            // Only a gateway chains these models, and what it keeps of an answer is not known.
+            Framing::Anthropic(_) | Framing::Gemini(_) => output_tokens,
+        }
+    }
+
     fn add_images(&self, tally: &mut Tally<'a>) {
         for (index, message) in self.messages.iter().enumerate() {
             let mut add = |parts: &[Content], kind: ShareKind, tool: Option<Text<'a>>| {

@@ -1,8 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::report::{Anchor, Answer};
 use super::{Gauge, Report, Share, ShareKind};
 use crate::conversation::{Content, Message, Role, ToolKind};
-use crate::count::{Counter, Portion, Prompt, Tally, draft_tokens};
+use crate::count::{Counter, Portion, Prompt, Size, Tally, draft_tokens};
 use crate::{Conversation, Image, Result, Tokwise};
 
 /// A history that has been measured once. A draft on top of it costs only its own counting.
@@ -38,29 +39,36 @@ impl Tokwise {
     /// As for [`gauge`](Self::gauge).
     pub fn measure(&self, conversation: &Conversation, report: Option<&Report>) -> Result<Measurement> {
         let counter = self.counter(conversation.model(), conversation.api)?;
-        let prompt = report.map(|report| report.prompt_of(conversation, self.catalogue()));
-        let anchor = report.zip(prompt.and_then(Result::ok));
-        let (messages, tool_names) = (&conversation.messages[..], &conversation.tool_names()[..]);
-        let whole = Prompt {
-            conversation,
-            messages,
-            counter: &counter,
-            tool_names,
-            reported: anchor.map(|(report, _)| report.answer()),
-        };
+        let verdict = report.map(|report| report.anchor(conversation, self.catalogue()));
+        let anchor = verdict.and_then(Result::ok);
+        let messages = &conversation.messages[..];
+        let tool_names = &conversation.tool_names()[..];
+        let reported = anchor.and_then(|anchor| match anchor.answer {
+            Answer::Carried(answer) => Some(answer),
+            Answer::Stored { .. } => None,
+        });
+        let whole = Prompt { conversation, messages, counter: &counter, tool_names, reported };
         let tally = whole.tally();
 
         // The index of the first message that no report covers; `None` where the preamble is not covered either.
-        let local = anchor.map(|(report, _)| report.messages);
+        let local = anchor.map(|anchor| anchor.messages);
         let mut unknown = Unknown::of(conversation, local, &counter);
         let mut is_guess = tally.portions.iter().any(|portion| portion.is_guess && portion.message >= local);
         let mut tokens = tally.total();
-        if let Some((report, reported)) = anchor {
-            let earlier = Prompt { messages: &messages[..report.messages], reported: None, ..whole }.tally();
-            let (correction, dropped) = correction(&earlier, &tally, report.messages, reported, unknown.covered == 0);
-            (tokens, is_guess) = (tokens + correction, is_guess || dropped);
-        } else {
-            is_guess |= counter.has_guessed.get();
+        match anchor {
+            Some(anchor @ Anchor { answer: Answer::Carried(_), .. }) => {
+                let earlier = Prompt { messages: &messages[..anchor.messages], reported: None, ..whole }.tally();
+                let correction = correction(anchor, &earlier, &tally, &unknown);
+                tokens += correction.tokens();
+                is_guess |= correction.is_guess();
+            }
+            Some(Anchor { prompt_tokens, answer: Answer::Stored { output_tokens, reasoning_tokens }, .. }) => {
+                let new_items = tally.sum(|portion| portion.message.is_some());
+                tokens = prompt_tokens + whole.stored_answer(output_tokens, reasoning_tokens) + new_items;
+                // The body shows neither the answer's items nor which reasoning of earlier answers is still read.
+                is_guess = true;
+            }
+            None => is_guess |= counter.has_guessed.get(),
         }
         counter.check()?;
 
@@ -84,7 +92,7 @@ impl Tokwise {
             draft_tokens: 0,
             is_estimate: counter.is_estimate || is_guess || !is_framed,
             history_is_reported: anchor.is_some(),
-            stale: prompt.and_then(Result::err),
+            stale: verdict.and_then(Result::err),
             window: counter.model.max_input(),
             images: unknown.images,
             draft_images: 0,
@@ -99,15 +107,19 @@ impl Tokwise {
     }
 }
 
-/// What to add to the local count of the whole, and whether it rests on a guess at reasoning that is now dropped.
-fn correction(earlier: &Tally, now: &Tally, sent: usize, reported: i64, is_all_known: bool) -> (i64, bool) {
-    let reasoning =
-        |tally: &Tally| tally.sum(|portion| portion.kind == ShareKind::Reasoning && portion.message < Some(sent));
-    let (error, dropped) = (reported - earlier.total(), reasoning(earlier) - reasoning(now));
+/// What to add to the local count of the whole. It is a guess where reasoning in the reported prompt is now dropped.
+fn correction(anchor: Anchor, earlier: &Tally, now: &Tally, unknown: &Unknown) -> Size {
+    let reasoning = |tally: &Tally| {
+        tally.sum(|portion| portion.kind == ShareKind::Reasoning && portion.message < Some(anchor.messages))
+    };
+    let error = anchor.prompt_tokens - earlier.total();
+    let dropped = reasoning(earlier) - reasoning(now);
+    if dropped <= 0 {
+        return Size::Known(error);
+    }
     // Where all of that reasoning is gone, the report's difference from the local count was most likely in it.
-    let went_with_it =
-        if dropped > 0 && reasoning(now) == 0 && is_all_known { error.clamp(-dropped, dropped) } else { 0 };
-    (error - went_with_it, dropped > 0)
+    let went_with_it = if reasoning(now) == 0 && unknown.covered == 0 { error.clamp(-dropped, dropped) } else { 0 };
+    Size::Guessed(error - went_with_it)
 }
 
 fn shares(tally: &Tally) -> Vec<Share> {
@@ -213,7 +225,8 @@ impl Measurement {
     /// # Errors
     /// If the tokenizer fails.
     pub fn with_draft(&self, text: &str, images: &[Image]) -> Result<Gauge> {
-        let (mut gauge, counter) = (self.gauge(), &self.counter);
+        let mut gauge = self.gauge();
+        let counter = &self.counter;
         if text.is_empty() && images.is_empty() {
             return Ok(gauge);
         }

@@ -2,8 +2,9 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::conversation::Settings;
 use crate::count::ReportedAnswer;
-use crate::{Catalogue, Conversation, Usage};
+use crate::{Api, Catalogue, Conversation, Usage};
 
 const VERSION: u32 = 1;
 
@@ -11,6 +12,8 @@ const VERSION: u32 = 1;
 ///
 /// Take it when the request is sent, since a message that is deleted meanwhile is still inside the provider's
 /// number, and complete it when the response arrives. It holds no text, and is stored with `serde`.
+///
+/// It also anchors a request whose `previous_response_id` names that response.
 ///
 /// ```
 /// use tokwise::{Conversation, Part, Report, Tokwise, Usage};
@@ -48,6 +51,30 @@ pub struct Report {
     #[serde(default)]
     was_streamed: bool,
     answer_bytes: Option<u64>,
+    /// Responses: a hash of the answer's id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    response: Option<String>,
+    /// Responses: a hash of what the request stated that the next one of a chain does not inherit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    uninherited: Option<String>,
+}
+
+/// What a report that still holds says of a conversation.
+#[derive(Clone, Copy)]
+pub(super) struct Anchor {
+    pub prompt_tokens: i64,
+    /// How many of the conversation's messages were in that prompt.
+    pub messages: usize,
+    pub answer: Answer,
+}
+
+/// Where the answer to the reported prompt is now.
+#[derive(Clone, Copy)]
+pub(super) enum Answer {
+    /// In the conversation, unless it was deleted.
+    Carried(ReportedAnswer),
+    /// On the server, which puts it and its prompt before the conversation's messages.
+    Stored { output_tokens: i64, reasoning_tokens: i64 },
 }
 
 /// Why a report no longer describes the start of a conversation.
@@ -59,8 +86,10 @@ pub enum Stale {
     ModelChanged,
     /// Something before the answer was edited or deleted.
     HistoryChanged,
-    /// It states no size of the prompt.
+    /// It states no size of the prompt, or none of an answer that only the server holds.
     NoUsage,
+    /// The request's `previous_response_id` names a response that the report is not known to be of.
+    OtherResponse,
 }
 
 /// A clause for people, which can follow "the report went unused, since".
@@ -70,6 +99,7 @@ impl fmt::Display for Stale {
             Self::ModelChanged => "the model has changed",
             Self::HistoryChanged => "the history has changed",
             Self::NoUsage => "it states no size of the prompt, as after an error or server tools",
+            Self::OtherResponse => "it does not name the response that the request continues",
         })
     }
 }
@@ -88,6 +118,8 @@ impl Report {
             fingerprint: fingerprint(conversation, conversation.messages.len()),
             was_streamed: false,
             answer_bytes: None,
+            response: None,
+            uninherited: (conversation.api == Some(Api::OpenAiResponses)).then(|| uninherited(conversation)),
         }
     }
 
@@ -101,42 +133,65 @@ impl Report {
             model: usage.model.clone().or_else(|| self.requested_model.clone()),
             was_streamed: usage.was_streamed,
             answer_bytes: usage.answer_bytes,
+            response: usage.response.map(hex),
             ..self
         }
     }
 
-    pub(super) fn answer(&self) -> ReportedAnswer {
-        ReportedAnswer {
+    /// What the report says of this conversation, if it still holds.
+    pub(super) fn anchor(&self, conversation: &Conversation, catalogue: &Catalogue) -> Result<Anchor, Stale> {
+        let prompt_tokens = self.stated_prompt().ok_or(Stale::NoUsage)?;
+        if !self.is_of_model(conversation.model(), catalogue) {
+            return Err(Stale::ModelChanged);
+        }
+        let continued = conversation.settings.previous_response.map(|id| hex(id.fingerprint()));
+        if continued.is_some() && continued == self.response {
+            return Ok(Anchor { prompt_tokens, messages: 0, answer: self.stored_answer(conversation)? });
+        }
+        if conversation.messages.len() < self.messages || fingerprint(conversation, self.messages) != self.fingerprint {
+            return Err(if continued.is_some() { Stale::OtherResponse } else { Stale::HistoryChanged });
+        }
+        Ok(Anchor { prompt_tokens, messages: self.messages, answer: self.carried_answer() })
+    }
+
+    fn stated_prompt(&self) -> Option<i64> {
+        let counts = [self.prompt_tokens, self.output_tokens, self.reasoning_tokens];
+        let are_possible = counts.iter().all(|count| *count <= Some(LARGEST));
+        self.prompt_tokens.filter(|&tokens| tokens > 0 && are_possible).map(|tokens| tokens as i64)
+    }
+
+    fn is_of_model(&self, now: Option<&str>, catalogue: &Catalogue) -> bool {
+        let name = |model: Option<&str>| catalogue.resolve(model, None).name.clone();
+        let is_listed = |model: Option<&str>| {
+            model.and_then(|name| catalogue.find(name)).is_some_and(|model| !model.tokenizer_is_assumed)
+        };
+        let charged = self.model.as_deref();
+        // An alias answers under another name or as a snapshot, which is no change. A fallback to another model is.
+        let is_snapshot = name(charged).strip_prefix(&name(now)).is_some_and(|rest| rest.starts_with("-20"));
+        let is_fallback = is_listed(now) && is_listed(charged) && !is_snapshot;
+        let is_same_request = name(now) == name(self.requested_model.as_deref()) && !is_fallback;
+        name(now) == name(charged) || is_same_request
+    }
+
+    fn carried_answer(&self) -> Answer {
+        Answer::Carried(ReportedAnswer {
             first_message: self.messages,
             output_tokens: self.output_tokens,
             reasoning_tokens: self.reasoning_tokens,
             was_streamed: self.was_streamed,
             text_bytes: self.answer_bytes,
-        }
+        })
     }
 
-    /// The reported prompt, if the report still holds for this conversation.
-    pub(super) fn prompt_of(&self, conversation: &Conversation, catalogue: &Catalogue) -> Result<i64, Stale> {
-        let counts = [self.prompt_tokens, self.output_tokens, self.reasoning_tokens];
-        let prompt =
-            self.prompt_tokens.filter(|&tokens| tokens > 0 && counts.iter().all(|count| *count <= Some(LARGEST)));
-        let prompt = prompt.ok_or(Stale::NoUsage)?;
-        let name = |model: Option<&str>| catalogue.resolve(model, None).name.clone();
-        let is_listed = |model: Option<&str>| {
-            model.and_then(|name| catalogue.find(name)).is_some_and(|model| !model.tokenizer_is_assumed)
-        };
-        let (now, charged) = (conversation.model(), self.model.as_deref());
-        // An alias answers under another name or as a snapshot, which is no change. A fallback to another model is.
-        let date = name(charged).strip_prefix(&name(now)).map(|rest| rest.starts_with("-20"));
-        let is_fallback = is_listed(now) && is_listed(charged) && date != Some(true);
-        let is_same_request = name(now) == name(self.requested_model.as_deref()) && !is_fallback;
-        if name(now) != name(charged) && !is_same_request {
-            return Err(Stale::ModelChanged);
-        }
-        if conversation.messages.len() < self.messages || fingerprint(conversation, self.messages) != self.fingerprint {
+    fn stored_answer(&self, conversation: &Conversation) -> Result<Answer, Stale> {
+        // The earlier instructions and tools are inside the reported figure, and their size is not known apart from it.
+        if self.uninherited != Some(uninherited(conversation)) {
             return Err(Stale::HistoryChanged);
         }
-        Ok(prompt as i64)
+        Ok(Answer::Stored {
+            output_tokens: self.output_tokens.ok_or(Stale::NoUsage)? as i64,
+            reasoning_tokens: self.reasoning_tokens.unwrap_or(0) as i64,
+        })
     }
 }
 
@@ -144,7 +199,23 @@ impl Report {
 const LARGEST: u64 = 1 << 48;
 
 fn fingerprint(conversation: &Conversation, messages: usize) -> String {
-    format!("{:016x}", conversation.fingerprint(messages))
+    hex(conversation.fingerprint(messages))
+}
+
+/// A hash of what each request of a chain states anew. The tool choice is left out, since it moves only a few tokens.
+fn uninherited(conversation: &Conversation) -> String {
+    let Settings { response_format, reasoning, .. } = conversation.settings;
+    let preamble = Conversation {
+        system: conversation.system.clone(),
+        tools: conversation.tools.clone(),
+        settings: Settings { response_format, reasoning, ..Settings::default() },
+        ..Conversation::default()
+    };
+    fingerprint(&preamble, 0)
+}
+
+fn hex(hash: u64) -> String {
+    format!("{hash:016x}")
 }
 
 fn stated_count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {

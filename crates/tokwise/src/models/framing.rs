@@ -37,6 +37,9 @@ pub(crate) struct OpenAiFraming {
     /// The framing of several calls that were made at once and of their results, in each API.
     pub chat_parallel: i64,
     pub responses_parallel: ParallelFraming,
+    /// The output tokens of a lone call, and of several made at once, beside their recipients and arguments.
+    pub written_call: i64,
+    pub written_parallel: ParallelFraming,
     /// `reasoning_tokens` is rounded down to a multiple of 64.
     pub rounds_reasoning: bool,
     /// Reasoning before the last user message is still read.

@@ -3,6 +3,7 @@
 mod auto;
 mod bodies;
 mod catalogue;
+mod chain;
 mod framing;
 mod gauge;
 mod prune;

@@ -3,7 +3,10 @@
 mod calls;
 mod definitions;
 mod reasoning;
+mod stored;
 mod typescript;
+
+pub(super) use stored::stored_answer;
 
 use super::{Counter, Prompt, ShareKind, Tally};
 use crate::Api;

@@ -15,8 +15,6 @@ const CIPHER_ENVELOPE: i64 = 850;
 const CIPHER_PER_100_TOKENS: i64 = 650;
 /// The most that is lost where `reasoning_tokens` is rounded down to a multiple of 64.
 const MOST_ROUNDED_OFF: i64 = 63;
-/// What the model writes for a call beside its recipient and arguments.
-const WRITTEN_CALL_FRAMING: i64 = 10;
 
 /// Counts the reasoning of a prompt, message by message.
 pub(super) struct ReasoningReader<'r, 'w, 'p, 'a> {
@@ -61,6 +59,16 @@ impl<'w, 'p, 'a> Writer<'w, 'p, 'a> {
         ReasoningReader { writer: self, read_from, reported_messages, unspent_report: self.prompt.reported }
     }
 
+    /// The output tokens of a stored answer that the model does not read again: its reasoning, once the turn is over.
+    pub(super) fn dropped_reasoning(&self, reasoning_tokens: i64) -> i64 {
+        let is_turn_over = self.prompt.messages.iter().any(Message::is_user_turn);
+        if reasoning_tokens > 0 && is_turn_over && !self.keeps_reasoning() {
+            reasoning_tokens + REASONING_FRAMING
+        } else {
+            0
+        }
+    }
+
     /// Whether the reasoning before the last user turn is still read.
     fn keeps_reasoning(&self) -> bool {
         match &*reread(self.prompt.conversation.settings.reasoning, |json| json.get("context").word()) {
@@ -95,7 +103,9 @@ impl<'w, 'p, 'a> Writer<'w, 'p, 'a> {
     /// The output tokens of an answer that are not reasoning.
     fn visible_output(&self, answer: &[Message]) -> i64 {
         let written = |part: &Content| match part {
-            Content::Call(call) => WRITTEN_CALL_FRAMING + self.recipient(call.name) + self.counter.text(call.arguments),
+            Content::Call(call) => {
+                self.constants.written_call + self.recipient(call.name) + self.counter.text(call.arguments)
+            }
             Content::Text(text) => MESSAGE + self.counter.text(*text),
             _ => 0,
         };
