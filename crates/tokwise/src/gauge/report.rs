@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::conversation::Settings;
 use crate::count::ReportedAnswer;
-use crate::{Api, Catalogue, Conversation, Usage};
+use crate::{Api, Catalogue, Conversation, Model, Usage};
 
 const VERSION: u32 = 1;
 
@@ -168,7 +168,8 @@ impl Report {
         let charged = self.model.as_deref();
         // An alias answers under another name or as a snapshot, which is no change. A fallback to another model is.
         let is_snapshot = name(charged).strip_prefix(&name(now)).is_some_and(|rest| rest.starts_with("-20"));
-        let is_fallback = is_listed(now) && is_listed(charged) && !is_snapshot;
+        let is_variant = is_variant(&catalogue.resolve(charged, None), &catalogue.resolve(now, None));
+        let is_fallback = is_listed(now) && is_listed(charged) && !is_snapshot && !is_variant;
         let is_same_request = name(now) == name(self.requested_model.as_deref()) && !is_fallback;
         name(now) == name(charged) || is_same_request
     }
@@ -193,6 +194,14 @@ impl Report {
             reasoning_tokens: self.reasoning_tokens.unwrap_or(0) as i64,
         })
     }
+}
+
+/// A family's name may be listed by itself and still answer as one of its members, which then counts as it does.
+fn is_variant(model: &Model, family: &Model) -> bool {
+    model.name.strip_prefix(&family.name).is_some_and(|rest| rest.starts_with('-'))
+        && model.tokenizer == family.tokenizer
+        && model.framing == family.framing
+        && model.image_rule == family.image_rule
 }
 
 /// No window is this large, and below it no sum overflows.

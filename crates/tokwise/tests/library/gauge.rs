@@ -57,6 +57,13 @@ fn a_snapshot_that_answers_for_its_alias_is_no_change_but_a_fallback_is() {
 }
 
 #[test]
+fn a_member_that_answers_for_its_family_is_no_change() {
+    let request = json!({"model": "gpt-5.6", "input": "Hi"});
+    let response = json!({"model": "gpt-5.6-sol", "usage": {"input_tokens": REPORTED}});
+    assert_eq!(anchored(&request, response, &request).stale, None);
+}
+
+#[test]
 fn a_report_edited_to_zero_or_less_states_nothing() {
     let mut chat = Conversation::new("gpt-4o");
     chat.user([Part::text("Hi")]);
