@@ -5,11 +5,14 @@
 
 use jiff::civil::Date;
 use rust_decimal::Decimal;
-use tokwise::cache::{Cause, Lifetime, Miss};
+use tokwise::cache::{Cause, Lifetime, Miss, Terms};
 use tokwise::{Catalogue, Model};
 
 use crate::history::History;
 use crate::thread::{Request, Thread};
+
+/// Prices are stated for this many tokens.
+const TOKENS_A_PRICE: f64 = 1e6;
 
 pub(crate) struct Priced<'c> {
     pub model: Option<&'c Model>,
@@ -45,43 +48,58 @@ pub(crate) fn lifetime(thread: &Thread) -> Lifetime {
 }
 
 pub(crate) fn price<'c>(thread: &Thread, history: &History, catalogue: &'c Catalogue) -> Vec<Priced<'c>> {
-    let mut models = vec![None; thread.names.len()];
-    let (is_long, unlisted) = (lifetime(thread) == Lifetime::Long, Model::default());
-    let priced = |(index, request): (usize, &Request)| {
-        let model = *models[usize::from(request.model)]
-            .get_or_insert_with(|| catalogue.find(&thread.names[usize::from(request.model)]));
+    let lifetime = lifetime(thread);
+    let unlisted = Model::default();
+    // A thread names few models, and finding one takes longer than pricing a request.
+    let mut found = vec![None; thread.names.len()];
+    let mut priced = Vec::with_capacity(thread.requests.len());
+    for (index, request) in thread.requests.iter().enumerate() {
+        let name = usize::from(request.model);
+        let (listed, terms) = *found[name].get_or_insert_with(|| {
+            let listed = catalogue.find(&thread.names[name]);
+            (listed, Terms::of(listed.unwrap_or(&unlisted), catalogue))
+        });
+        let model = listed.unwrap_or(&unlisted);
         let moment = request.at.and_then(|at| jiff::Timestamp::from_second(at).ok());
         let day = moment.map_or(catalogue.date(), |moment| jiff::tz::Offset::UTC.to_datetime(moment).date());
-        let (usage, terms) = (request.figures.usage(), model.unwrap_or(&unlisted));
+        let usage = request.figures.usage();
         let is_compacted = index > 0 && history.spans[index].start != history.spans[index - 1].start;
 
-        let miss = index.checked_sub(1).filter(|_| !is_compacted).and_then(|before| {
-            let previous = &thread.requests[before];
-            let pause = request.sent.at.zip(previous.sent.at).map(|(now, then)| now - then);
-            let cause = match pause >= Some(if is_long { 3600 } else { terms.cache_lifetime.unwrap_or(300) as i64 }) {
-                _ if previous.model != request.model => Cause::ModelChanged,
-                true => Cause::Expired,
-                false => Cause::Unknown,
-            };
-            // Where writes are charged, only what was read or written is in the cache.
-            let charges_writes = terms.prices_on(day).is_some_and(|prices| prices.rates.cache_write.is_some());
-            let cached = previous
-                .figures
-                .written
-                .filter(|_| charges_writes)
-                .map_or(previous.figures.input, |written| written.saturating_add(previous.figures.read));
-            Miss::find(cached.into(), &usage, cause, terms, day)
+        let previous = index.checked_sub(1).filter(|_| !is_compacted).map(|before| &thread.requests[before]);
+        let miss = previous.and_then(|previous| {
+            let cause = likely_cause(previous, request, terms.usual_seconds(lifetime));
+            Miss::find(left_in_cache(previous, &terms), &usage, cause, &terms, model, day)
         });
-        Priced {
-            model,
+        priced.push(Priced {
+            model: listed,
             day,
-            cost: usage.cost(terms, day),
-            input_cost: float(usage.input_cost(terms, day)),
+            cost: usage.cost(model, day),
+            input_cost: float(usage.input_cost(model, day)),
             miss,
             is_compacted,
-        }
-    };
-    thread.requests.iter().enumerate().map(priced).collect()
+        });
+    }
+    priced
+}
+
+/// A transcript does not hold the requests' bodies, so it shows only these two causes of a miss.
+fn likely_cause(previous: &Request, request: &Request, lifetime_seconds: i64) -> Cause {
+    let pause = request.sent.at.zip(previous.sent.at).map(|(now, then)| now - then);
+    if previous.model != request.model {
+        Cause::ModelChanged
+    } else if pause.is_some_and(|pause| pause >= lifetime_seconds) {
+        Cause::Expired
+    } else {
+        Cause::Unknown
+    }
+}
+
+/// Where writes are charged, only what was read or written is in the cache. Elsewhere all of the input is.
+fn left_in_cache(request: &Request, terms: &Terms) -> u64 {
+    match request.figures.written {
+        Some(written) if terms.charges_writes() => u64::from(written) + u64::from(request.figures.read),
+        _ => u64::from(request.figures.input),
+    }
 }
 
 /// The burden of each part of the history, over the requests that count.
@@ -90,34 +108,46 @@ pub(crate) fn burdens(thread: &Thread, history: &History, priced: &[Priced]) -> 
     // Going backwards, `later` is what each token of a part pays in the requests after its first.
     let mut later = Burden::default();
     for (index, span) in history.spans.iter().enumerate().rev() {
-        let (request, priced) = (&thread.requests[index], &priced[index]);
+        let request = &thread.requests[index];
+        let priced = &priced[index];
         let first_new = index.checked_sub(1).map_or(0, |before| history.spans[before].end);
-        let new: u64 = history.parts[first_new..span.end].iter().map(|part| part.tokens).sum();
-        let (input, read) = (u64::from(request.figures.input), u64::from(request.figures.read));
+        let is_all_new = first_new == span.start;
+        let new_tokens: u64 = history.parts[first_new..span.end].iter().map(|part| part.tokens).sum();
+        let old_tokens = u64::from(request.figures.input).saturating_sub(new_tokens);
 
-        let rest = (priced.input_cost - float(priced.miss.and_then(|miss| miss.cost_usd))).max(0.0);
-        let read_rate = priced.model.and_then(|model| model.prices_on(priced.day)?.rates_for(input).cache_read);
-        let unread = input.saturating_sub(read).max(1);
-        let uncached_rate = (priced.input_cost - float(read_rate) * read as f64 / 1e6).max(0.0) / unread as f64;
-        let for_new = if first_new == span.start { rest } else { rest.min(uncached_rate * new.min(unread) as f64) };
+        let miss_dollars = float(priced.miss.and_then(|miss| miss.cost_usd));
+        let shared = (priced.input_cost - miss_dollars).max(0.0);
+        let for_new = if is_all_new { shared } else { shared.min(uncached_cost(request, priced, new_tokens)) };
 
-        let add = |burden: Burden, dollars: f64| match request.counts {
-            true => Burden {
-                times_sent: burden.times_sent + 1,
-                dollars: burden.dollars + dollars,
-                is_priced: burden.is_priced || priced.cost.is_some(),
-            },
-            false => burden,
+        let and_this_request = |dollars_a_token: f64| {
+            if !request.counts {
+                return later;
+            }
+            Burden {
+                times_sent: later.times_sent + 1,
+                dollars: later.dollars + dollars_a_token,
+                is_priced: later.is_priced || priced.cost.is_some(),
+            }
         };
-        let each = add(later, for_new / new.max(1) as f64);
+        let each = and_this_request(for_new / new_tokens.max(1) as f64);
         for (burden, part) in burdens[first_new..span.end].iter_mut().zip(&history.parts[first_new..]) {
             *burden = Burden { dollars: each.dollars * part.tokens as f64, ..each };
         }
-        later = if first_new == span.start {
+        later = if is_all_new {
             Burden::default()
         } else {
-            add(later, (rest - for_new) / input.saturating_sub(new).max(1) as f64)
+            and_this_request((shared - for_new) / old_tokens.max(1) as f64)
         };
     }
     burdens
+}
+
+/// What so many of the request's tokens cost at the average price of those that it did not read from the cache.
+fn uncached_cost(request: &Request, priced: &Priced, tokens: u64) -> f64 {
+    let input = u64::from(request.figures.input);
+    let read = u64::from(request.figures.read);
+    let read_price = priced.model.and_then(|model| model.prices_on(priced.day)?.rates_for(input).cache_read);
+    let unread_dollars = (priced.input_cost - float(read_price) * read as f64 / TOKENS_A_PRICE).max(0.0);
+    let unread = input.saturating_sub(read).max(1);
+    unread_dollars / unread as f64 * tokens.min(unread) as f64
 }

@@ -13,8 +13,9 @@ use tokwise::prune::Kind;
 use super::*;
 use crate::explain::{self, Priced, float};
 use crate::history::History;
+use crate::replay::{Recording, Replayed};
 use crate::thread::{Figures, Thread};
-use crate::{By, Options, replay};
+use crate::{By, Options};
 
 const DEAREST: usize = 10;
 /// A change below this share is rounding.
@@ -42,8 +43,9 @@ struct Sum {
 struct Change {
     untouched: Decimal,
     changed: Decimal,
-    /// Conversations: all, the dearer, the prefix-bound.
-    counts: [u64; 3],
+    conversations: u64,
+    dearer_conversations: u64,
+    prefix_bound_conversations: u64,
 }
 
 /// Estimates are added as decimals, so that the order of the threads does not show in the sums.
@@ -71,15 +73,19 @@ impl Sum {
 
 impl Change {
     fn add(&mut self, other: Self) {
-        let counts = std::array::from_fn(|n| self.counts[n] + other.counts[n]);
-        *self = Self { untouched: self.untouched + other.untouched, changed: self.changed + other.changed, counts };
+        self.untouched += other.untouched;
+        self.changed += other.changed;
+        self.conversations += other.conversations;
+        self.dearer_conversations += other.dearer_conversations;
+        self.prefix_bound_conversations += other.prefix_bound_conversations;
     }
 }
 
 impl Totals {
     fn of(figures: Figures, cost_usd: Option<Decimal>) -> Self {
-        let (input_tokens, output_tokens, is_unpriced) =
-            (figures.input.into(), figures.output.into(), u64::from(cost_usd.is_none()));
+        let input_tokens = figures.input.into();
+        let output_tokens = figures.output.into();
+        let is_unpriced = cost_usd.is_none();
         Self {
             requests: 1,
             input_tokens,
@@ -87,8 +93,8 @@ impl Totals {
             cache_write_tokens: figures.written.map(Into::into),
             output_tokens,
             cost_usd,
-            unpriced_requests: is_unpriced,
-            unpriced_tokens: is_unpriced * (input_tokens + output_tokens),
+            unpriced_requests: is_unpriced.into(),
+            unpriced_tokens: if is_unpriced { input_tokens + output_tokens } else { 0 },
         }
     }
 
@@ -113,25 +119,36 @@ impl Gathered {
         let priced = explain::price(thread, &history, tokwise.catalogue());
         self.add_requests(thread, &priced, options);
         self.add_parts(thread, &history, &priced);
-        if let Some(replayed) = replay::replay(thread, &history, &priced, tokwise) {
-            let untouched = dollars(replayed.untouched);
-            (self.reported, self.replayed) =
-                (either(self.reported, Some(dollars(replayed.reported))), either(self.replayed, Some(untouched)));
-            for (kind, bill) in replayed.remedies {
-                let is_bound = replayed.is_prefix_bound && matches!(kind, RemedyKind::Auto | RemedyKind::Threshold);
-                let counts = [true, bill > replayed.untouched * (1.0 + NOTICEABLE), is_bound].map(u64::from);
-                self.remedies.entry(kind).or_default().add(Change { untouched, changed: dollars(bill), counts });
-            }
+        let recording = Recording { thread, history: &history, priced: &priced, tokwise };
+        if let Some(replayed) = recording.replay() {
+            self.add_remedies(replayed);
+        }
+    }
+
+    fn add_remedies(&mut self, replayed: Replayed) {
+        let untouched = dollars(replayed.untouched);
+        self.reported = either(self.reported, Some(dollars(replayed.reported)));
+        self.replayed = either(self.replayed, Some(untouched));
+        for (kind, bill) in replayed.remedies {
+            let is_dearer = bill > replayed.untouched * (1.0 + NOTICEABLE);
+            let is_bound = replayed.is_prefix_bound && matches!(kind, RemedyKind::Auto | RemedyKind::Threshold);
+            self.remedies.entry(kind).or_default().add(Change {
+                untouched,
+                changed: dollars(bill),
+                conversations: 1,
+                dearer_conversations: is_dearer.into(),
+                prefix_bound_conversations: is_bound.into(),
+            });
         }
     }
 
     fn add_requests(&mut self, thread: &Thread, priced: &[Priced], options: &Options) {
-        let (zone, mut output) = (options.zone.clone().unwrap_or(TimeZone::UTC), Sum::default());
-        let (id, project) = (thread.id.clone(), stated(&thread.project));
+        let zone = options.zone.clone().unwrap_or(TimeZone::UTC);
+        let mut output = Sum::default();
         let mut conversation = Conversation {
-            id,
+            id: thread.id.clone(),
             agent: thread.agent,
-            project,
+            project: stated(&thread.project),
             model: None,
             window: None,
             started: None,
@@ -140,8 +157,8 @@ impl Gathered {
         };
         let mut last_model = "";
         for (request, priced) in thread.requests.iter().zip(priced).filter(|(request, _)| request.counts) {
-            let (totals, at) =
-                (Totals::of(request.figures, priced.cost), request.at.and_then(|at| Timestamp::from_second(at).ok()));
+            let totals = Totals::of(request.figures, priced.cost);
+            let at = request.at.and_then(|at| Timestamp::from_second(at).ok());
             last_model = priced.model.map_or(&thread.names[usize::from(request.model)], |model| &model.name);
             if let Some(by) = options.by {
                 let day = || at.map(|at| zone.to_datetime(at).date().to_string()).unwrap_or_default();
@@ -167,8 +184,8 @@ impl Gathered {
                 dollars: priced.cost.map(|cost| cost - dollars(priced.input_cost)),
             });
             conversation.totals.add(&totals);
-            (conversation.started, conversation.window) =
-                (conversation.started.or(at), priced.model.and_then(tokwise::Model::max_input));
+            conversation.started = conversation.started.or(at);
+            conversation.window = priced.model.and_then(tokwise::Model::max_input);
             conversation.points.push(Point {
                 input_tokens: request.figures.input,
                 is_miss: priced.miss.is_some(),
@@ -184,13 +201,16 @@ impl Gathered {
     }
 
     fn add_parts(&mut self, thread: &Thread, history: &History, priced: &[Priced]) {
-        let (burdens, mut sums) = (explain::burdens(thread, history, priced), BTreeMap::<_, Sum>::new());
+        let burdens = explain::burdens(thread, history, priced);
+        let mut sums = BTreeMap::<_, Sum>::new();
         let mut results = Vec::new();
         for (part, burden) in history.parts.iter().zip(burdens).filter(|(_, burden)| burden.times_sent > 0) {
-            let kind = match part.kind {
-                Kind::Preamble => CauseKind::Preamble,
-                Kind::Result => CauseKind::Results,
-                _ => CauseKind::Messages,
+            let kind = if part.kind == Kind::Preamble {
+                CauseKind::Preamble
+            } else if part.kind == Kind::Result {
+                CauseKind::Results
+            } else {
+                CauseKind::Messages
             };
             let sum = Sum {
                 count: 1,
@@ -222,7 +242,8 @@ impl Gathered {
         other.causes.into_iter().for_each(|(key, sum)| self.causes.entry(key).or_default().add(sum));
         other.remedies.into_iter().for_each(|(kind, change)| self.remedies.entry(kind).or_default().add(change));
         self.keep_dearest(other.dearest);
-        (self.reported, self.replayed) = (either(self.reported, other.reported), either(self.replayed, other.replayed));
+        self.reported = either(self.reported, other.reported);
+        self.replayed = either(self.replayed, other.replayed);
         self.conversations.extend(other.conversations);
         self
     }
@@ -271,22 +292,22 @@ fn dearest_first(sums: BTreeMap<(CauseKind, String), Sum>) -> Vec<Cause> {
     causes
 }
 
-fn remedy(kind: RemedyKind, Change { untouched, changed, counts }: Change) -> Remedy {
+fn remedy(kind: RemedyKind, change: Change) -> Remedy {
     let command = match kind {
         RemedyKind::Auto => "tokwise run --policy auto -- AGENT",
         RemedyKind::Threshold => "tokwise run --policy threshold -- AGENT",
         RemedyKind::LongCache => "tokwise run --cache-ttl 1h -- AGENT",
         RemedyKind::ShortCache => "tokwise run --cache-ttl 5m -- AGENT",
     };
-    let (change_usd, [conversations, dearer_conversations, prefix_bound_conversations]) = (changed - untouched, counts);
-    let change_percent = (10_000.0 * float(change_usd.checked_div(untouched))).round() / 100.0;
+    let change_usd = change.changed - change.untouched;
+    let change_percent = (10_000.0 * float(change_usd.checked_div(change.untouched))).round() / 100.0;
     Remedy {
         kind,
         command,
         change_usd,
         change_percent,
-        conversations,
-        dearer_conversations,
-        prefix_bound_conversations,
+        conversations: change.conversations,
+        dearer_conversations: change.dearer_conversations,
+        prefix_bound_conversations: change.prefix_bound_conversations,
     }
 }

@@ -2,6 +2,8 @@
 
 mod gather;
 
+use std::fmt;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
@@ -105,6 +107,18 @@ pub enum CauseKind {
     Output,
 }
 
+impl fmt::Display for CauseKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Preamble => "system prompt and tool definitions",
+            Self::Messages => "messages and calls, as input",
+            Self::Results => "results",
+            Self::CacheMiss => "cache misses",
+            Self::Output => "output",
+        })
+    }
+}
+
 /// One tool result, with all the times that it was sent.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -154,6 +168,17 @@ pub enum RemedyKind {
     LongCache,
     /// Five minutes, for those that had an hour.
     ShortCache,
+}
+
+impl fmt::Display for RemedyKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Auto => "Pruning with policy auto",
+            Self::Threshold => "Pruning with policy threshold",
+            Self::LongCache => "A cache of an hour",
+            Self::ShortCache => "A cache of five minutes",
+        })
+    }
 }
 
 /// One history and its requests. A sub-agent has its own.

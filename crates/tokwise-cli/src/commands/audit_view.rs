@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 use tokwise::grouped;
-use tokwise_audit::{Audit, Cause, CauseKind, Remedy, RemedyKind, Totals};
+use tokwise_audit::{Audit, Cause, CauseKind, Remedy, Totals};
 
 use crate::output::{BOLD, DIM, GREEN, UNKNOWN, YELLOW, counted, dollars, number, styled, table};
 
@@ -114,8 +114,6 @@ fn rows(audit: &Audit) -> String {
 
 pub fn cause_name(cause: &Cause) -> String {
     match (cause.kind, cause.name.as_deref()) {
-        (CauseKind::Preamble, _) => "system prompt and tool definitions".into(),
-        (CauseKind::Messages, _) => "messages and calls, as input".into(),
         (CauseKind::Results, tool) => format!("results of {}", tool.unwrap_or("unnamed tools")),
         (CauseKind::CacheMiss, why) => {
             let why = match why {
@@ -125,7 +123,7 @@ pub fn cause_name(cause: &Cause) -> String {
             };
             format!("{} cache {}: {why}", grouped(cause.count), if cause.count == 1 { "miss" } else { "misses" })
         }
-        _ => "output".into(),
+        (kind, _) => kind.to_string(),
     }
 }
 
@@ -162,15 +160,6 @@ fn dearest(audit: &Audit) -> String {
     table(&["Tool", ">Cost", ">Tokens", ">Times sent", "Conversation"], rows)
 }
 
-pub fn remedy_name(remedy: &Remedy) -> &'static str {
-    match remedy.kind {
-        RemedyKind::Auto => "Pruning with policy auto",
-        RemedyKind::Threshold => "Pruning with policy threshold",
-        RemedyKind::LongCache => "A cache of an hour",
-        _ => "A cache of five minutes",
-    }
-}
-
 pub fn change(remedy: &Remedy) -> String {
     let sign = if remedy.change_usd > Decimal::ZERO { "+" } else { "" };
     format!("about {sign}{} ({:+.1}%)", dollars(Some(remedy.change_usd)), remedy.change_percent)
@@ -201,7 +190,7 @@ fn remedies(audit: &Audit) -> String {
     let rows = audit
         .remedies
         .iter()
-        .map(|remedy| vec![remedy_name(remedy).into(), change(remedy), dearer(remedy), remedy.command.into()]);
+        .map(|remedy| vec![remedy.kind.to_string(), change(remedy), dearer(remedy), remedy.command.into()]);
     format!(
         "{}\n{}",
         table(&["", ">Change", ">Made dearer", "To turn it on"], rows),
@@ -211,15 +200,11 @@ fn remedies(audit: &Audit) -> String {
 
 fn best_remedy(audit: &Audit) -> String {
     let Some(best) = audit.remedies.first() else { return "Without prices, no remedy can be replayed.".into() };
-    let verdict = match best.change_usd < Decimal::ZERO {
-        true => format!(
-            "{}: {}, and {} conversations dearer\n  {}",
-            remedy_name(best),
-            styled(GREEN, change(best)),
-            dearer(best),
-            best.command
-        ),
-        false => "None of the remedies would have lowered the bill.".into(),
+    let verdict = if best.change_usd < Decimal::ZERO {
+        let change = styled(GREEN, change(best));
+        format!("{}: {change}, and {} conversations dearer\n  {}", best.kind, dearer(best), best.command)
+    } else {
+        "None of the remedies would have lowered the bill.".into()
     };
     titled("What would have helped", format!("{verdict}\n{}", styled(DIM, replay_notes(audit).join("\n"))))
 }

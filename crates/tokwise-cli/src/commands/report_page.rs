@@ -122,7 +122,7 @@ impl Page {
             is_miss: cause.kind == CauseKind::CacheMiss,
         }));
         self.remedies.extend(audit.remedies.iter().map(|remedy| Card {
-            name: words::remedy_name(remedy),
+            name: remedy.kind.to_string(),
             change: words::change(remedy),
             tone: tone(-remedy.change_usd),
             dearer: words::dearer(remedy),
