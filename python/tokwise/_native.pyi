@@ -48,6 +48,7 @@ class Policy:
         cache_ttl: str | None = None,
         provider_clearing: bool = False,
         unbound: bool = False,
+        uncached: bool = False,
     ) -> Policy: ...
 
 @final

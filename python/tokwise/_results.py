@@ -118,6 +118,7 @@ class Pruned(Record):
     is_estimate: bool
     uncounted: list[str]
     reason: str
+    reason_code: str
     notes: list[str]
     required_header: str | None
 
@@ -145,10 +146,11 @@ class Usage(Record):
 
 
 class CacheMiss(Record):
-    """Input that should have come from the cache. `message` is the index of one that changed."""
+    """Input that should have come from the cache. `message` and `setting` say which one changed."""
 
     cause: str
     message: int | None
+    setting: str | None
     tokens: int
     cost_usd: Decimal | None
 

@@ -22,3 +22,4 @@ class Settings(TypedDict, total=False):
     cache_ttl: Literal["1h", "5m"]
     provider_clearing: bool
     unbound: bool
+    uncached: bool

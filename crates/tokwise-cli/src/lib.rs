@@ -6,9 +6,7 @@ mod books;
 mod commands;
 mod files;
 mod output;
-// These two are shared with the Python package.
-#[doc(hidden)]
-pub mod results;
+// The Python package loads catalogues and tokenizers from files as the command does.
 #[doc(hidden)]
 pub mod setup;
 mod spreadsheet;

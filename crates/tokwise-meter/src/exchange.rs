@@ -204,11 +204,8 @@ impl Meter {
                 "{} binds its reasoning to the history, so no history is edited; --cache-ttl 1h and --provider-clearing serve Claude there",
                 outgoing.pending.model()
             )),
-            Reason::Window | Reason::StateOutOfReach => self.notice(&outgoing.reason.to_string()),
-            // These are a policy's everyday decisions, which call for nothing from the user.
-            Reason::Threshold | Reason::NoCacheToLose | Reason::PaysBack | Reason::Off | Reason::ProviderClears
-            | Reason::TooFewTurns { .. } | Reason::NoResults | Reason::NothingToClear | Reason::BelowMinimum { .. }
-            | Reason::CacheIsWarm | Reason::Retry => {}
+            Reason::Window | Reason::StateOutOfReach | Reason::UnknownSize => self.notice(&outgoing.reason.to_string()),
+            // The rest are a policy's everyday decisions, which call for nothing from the user.
             _ => {}
         }
         outgoing.notes.iter().for_each(|note| self.notice(note));

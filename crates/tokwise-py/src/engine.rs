@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use tokwise::cache::Lifetime;
-use tokwise::prune::{Options, State};
+use tokwise::prune::{Options, Reason, State};
+use tokwise::results::{Priced, PruneReport, UsageLine};
 use tokwise::{Api, Encoding, Image, Report, Request, Tokenizer, Tokwise, Usage};
-use tokwise_cli::results::{Priced, PruneReport, UsageLine};
-use tokwise_cli::setup::{CatalogueFile, load_tokenizer};
+use tokwise_cli::setup::{CatalogueFile, load_tokenizer, today};
 
 use crate::convert::{InputError, plain, raise, stored};
 
@@ -38,6 +38,18 @@ fn parse<'a>(body: &'a [u8], api: Option<&str>, model: Option<&'a str>) -> PyRes
     let mut request = Request::parse_as(body, api).map_err(raise)?;
     model.into_iter().for_each(|model| request.set_model(model));
     Ok(request)
+}
+
+/// The keywords that bear on a reason for clearing nothing.
+fn hint(reason: Reason) -> Option<&'static str> {
+    match reason {
+        Reason::PrefixBound => Some("provider_clearing=True (Anthropic) or unbound=True changes that"),
+        Reason::TooFewTurns { .. } => Some("min_turns changes that"),
+        Reason::NothingToClear => Some("protect and keep_tools change that"),
+        Reason::BelowMinimum { .. } => Some("minimum changes that"),
+        Reason::CacheIsWarm => Some("risk widens that, and uncached=True says that there is no cache"),
+        _ => None,
+    }
 }
 
 #[pymethods]
@@ -91,12 +103,15 @@ impl Engine {
         image_limit: Option<u64>,
     ) -> PyResult<Measurement> {
         let report: Option<Report> = report.map(serde_json::from_str).transpose().map_err(stored)?;
-        let history = py.detach(|| self.tokwise.measure(&*parse(body, api, model)?, report.as_ref()).map_err(raise))?;
-        let history = image_limit.into_iter().fold(
-            window.into_iter().fold(history, tokwise::Measurement::with_window),
-            tokwise::Measurement::with_image_limit,
-        );
-        Ok(Measurement(Mutex::new(history), self.tokwise.clone()))
+        let mut history =
+            py.detach(|| self.tokwise.measure(&*parse(body, api, model)?, report.as_ref()).map_err(raise))?;
+        if let Some(window) = window {
+            history = history.with_window(window);
+        }
+        if let Some(limit) = image_limit {
+            history = history.with_image_limit(limit);
+        }
+        Ok(Measurement { history: Mutex::new(history), tokwise: self.tokwise.clone() })
     }
 
     /// Returns the body, the report and the new state.
@@ -112,7 +127,8 @@ impl Engine {
         at: Option<f64>,
     ) -> PyResult<(Vec<u8>, Bound<'py, PyAny>, Option<String>)> {
         let read = |json: &str| if json.is_empty() { Ok(State::new()) } else { State::from_json(json.as_bytes()) };
-        let (mut state, mut options) = (state.map(read).transpose().map_err(stored)?, policy.0.clone());
+        let mut state = state.map(read).transpose().map_err(stored)?;
+        let mut options = policy.0.clone();
         options.at = at
             .map_or(Ok(Timestamp::now()), |at| Timestamp::from_second(at as i64))
             .map_err(|error| PyValueError::new_err(error.to_string()))?;
@@ -120,6 +136,7 @@ impl Engine {
             let request = parse(body, api, model)?;
             let pruned = self.tokwise.prune(&request, &options, state.as_mut()).map_err(raise)?;
             let report = PruneReport::new(&self.tokwise, &request, &pruned).map_err(raise)?;
+            let report = report.with_hint(hint(pruned.plan.reason()));
             Ok((pruned.body.into_owned(), report))
         })?;
         Ok((body, plain(py, &report)?, state.map(|state| state.to_json())))
@@ -128,7 +145,12 @@ impl Engine {
     fn usage<'py>(&self, py: Python<'py>, response: &[u8], model: Option<&str>) -> PyResult<Bound<'py, PyAny>> {
         plain(
             py,
-            &UsageLine::new(py.detach(|| Usage::parse(response)).map_err(raise)?, model, self.tokwise.catalogue()),
+            &UsageLine::new(
+                py.detach(|| Usage::parse(response)).map_err(raise)?,
+                model,
+                self.tokwise.catalogue(),
+                today(),
+            ),
         )
     }
 
@@ -147,7 +169,10 @@ impl Engine {
 }
 
 #[pyclass(frozen, module = "tokwise._native")]
-pub struct Measurement(Mutex<tokwise::Measurement>, Tokwise);
+pub struct Measurement {
+    history: Mutex<tokwise::Measurement>,
+    tokwise: Tokwise,
+}
 
 #[pymethods]
 impl Measurement {
@@ -161,11 +186,12 @@ impl Measurement {
             Ok(file) => Ok(Image::from_file(file).unwrap_or(Image::unknown())),
             Err(_) => image.extract().map(|(width, height)| Image::sized(width, height)),
         };
-        let (text, images) = (text.to_string_lossy(), images.iter().map(image).collect::<PyResult<Vec<_>>>()?);
+        let text = text.to_string_lossy();
+        let images = images.iter().map(image).collect::<PyResult<Vec<_>>>()?;
         let gauge = py
-            .detach(|| self.0.lock().unwrap_or_else(PoisonError::into_inner).with_draft(&text, &images))
+            .detach(|| self.history.lock().unwrap_or_else(PoisonError::into_inner).with_draft(&text, &images))
             .map_err(raise)?;
-        plain(py, &Priced::new(gauge, &self.1, None))
+        plain(py, &Priced::new(gauge, &self.tokwise, None, today()))
     }
 }
 
@@ -175,7 +201,7 @@ pub struct Policy(pub Options);
 #[pymethods]
 impl Policy {
     #[new]
-    #[pyo3(signature = (policy, *, protect=None, minimum=None, min_turns=None, keep_tools=Vec::new(), risk=None, window=None, cache_ttl=None, provider_clearing=false, unbound=false))]
+    #[pyo3(signature = (policy, *, protect=None, minimum=None, min_turns=None, keep_tools=Vec::new(), risk=None, window=None, cache_ttl=None, provider_clearing=false, unbound=false, uncached=false))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords on the Python side")]
     fn new(
         policy: &str,
@@ -188,6 +214,7 @@ impl Policy {
         cache_ttl: Option<&str>,
         provider_clearing: bool,
         unbound: bool,
+        uncached: bool,
     ) -> PyResult<Self> {
         let mut options = match policy {
             "off" => Options::off(),
@@ -208,8 +235,13 @@ impl Policy {
         options.minimum = minimum.unwrap_or(options.minimum);
         options.min_turns = min_turns.unwrap_or(options.min_turns);
         options.risk_percent = risk.unwrap_or(options.risk_percent);
-        (options.keep_tools, options.window, options.provider_clearing, options.unbound) =
-            (keep_tools, window, provider_clearing, unbound);
+        options.keep_tools = keep_tools;
+        options.window = window;
+        options.provider_clearing = provider_clearing;
+        options.unbound = unbound;
+        if uncached {
+            options.lifetime = Lifetime::None;
+        }
         Ok(Self(options))
     }
 }

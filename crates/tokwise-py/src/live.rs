@@ -166,7 +166,7 @@ fn unreported_fields(request: &Unreported) -> Value {
         "model": request.model,
         "tokenizer": "",
         "window": null,
-        "usage": tokwise_cli::results::UsageLine::default(),
+        "usage": tokwise::results::UsageLine::default(),
         "cost_usd": null,
         "input_cost_usd": null,
         "cleared_results": request.cleared_results,

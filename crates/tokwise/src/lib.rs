@@ -32,6 +32,8 @@ mod number;
 mod open_model;
 pub mod prune;
 mod request;
+#[doc(hidden)]
+pub mod results;
 pub mod savings;
 mod tokenizer;
 mod usage;

@@ -6,9 +6,9 @@ use serde_json::json;
 use tokwise::{Api, BatchLine, Image, Report, Request, Tokwise, Usage};
 
 use super::gauge_view;
-use crate::results::Priced;
 use crate::setup::Counting;
 use crate::{DONE, OVER_LIMIT, Status, UNUSABLE_INPUT, files, output};
+use tokwise::results::Priced;
 
 /// Show what a request costs, how sure that is, and what could not be counted
 #[derive(clap::Args)]
@@ -139,7 +139,7 @@ impl Gauge {
             history = history.with_image_limit(limit);
         }
         let gauge = history.with_draft(self.draft.as_deref().unwrap_or_default(), &shared.images)?;
-        Ok(Priced::new(gauge, &shared.tokwise, is_batched.then_some("batch")))
+        Ok(Priced::new(gauge, &shared.tokwise, is_batched.then_some("batch"), crate::setup::today()))
     }
 
     fn verdict(&self, gauge: &tokwise::Gauge) -> Result<Status> {

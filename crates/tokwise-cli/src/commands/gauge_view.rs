@@ -6,7 +6,7 @@ use tokwise::prune::Options;
 use tokwise::{Encoding, Gauge, Request, Share, ShareKind, Tokwise, grouped};
 
 use crate::output::{BOLD, DIM, RED, YELLOW, bar, counted, dollars, plain, styled, table};
-use crate::results::Priced;
+use tokwise::results::Priced;
 
 const LARGEST_SHARES: usize = 8;
 

@@ -152,7 +152,8 @@ fn answered(outcome: &Outcome) -> String {
         format!(" ({})", fewer_tokens(outcome.saved_tokens.into()))
     };
     let miss = outcome.miss.map(|miss| {
-        format!("  cache miss: {} ({} tokens, {})", miss.cause, grouped(miss.tokens), dollars(miss.cost_usd))
+        let cause = miss.setting.map_or(miss.cause.to_string(), |setting| format!("`{setting}` changed"));
+        format!("  cache miss: {cause} ({} tokens, {})", grouped(miss.tokens), dollars(miss.cost_usd))
     });
     let [cost, saved] = [outcome.cost_usd, outcome.saved_usd.map(|saved| saved.abs())].map(dollars);
     format!(

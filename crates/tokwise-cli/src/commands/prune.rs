@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use tokwise::cache::Lifetime;
-use tokwise::prune::{Options, State};
+use tokwise::prune::{Options, Reason, State};
 use tokwise::{Api, grouped};
 
 use super::gauge::Reading;
-use crate::results::PruneReport;
 use crate::setup::Counting;
 use crate::{DONE, Status, files, output};
+use tokwise::results::PruneReport;
 
 /// Clear old tool results from a request
 #[derive(clap::Args)]
@@ -36,6 +36,9 @@ pub struct Prune {
     /// Treat a prefix-bound model as not bound. The provider may then answer 400
     #[arg(long)]
     unbound: bool,
+    /// The request's history is in no prompt cache, beyond what its own marks ask for
+    #[arg(long)]
+    uncached: bool,
     /// Write the body here, which may be the input, and print the report
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -114,7 +117,8 @@ impl Tuning {
 
 impl Prune {
     pub fn run(self) -> Result<Status> {
-        let (body, tokwise) = (files::read(&self.request)?, self.counting.load()?);
+        let body = files::read(&self.request)?;
+        let tokwise = self.counting.load()?;
         ensure!(self.state.is_none() || self.state != self.output, "--state and --output name the same file");
         let request = match self.reading.parse(&body) {
             Err(_) if tokwise::is_batch(&body) => Err(anyhow!("this is a batch file; `prune` takes one request")),
@@ -122,7 +126,11 @@ impl Prune {
         }
         .with_context(|| files::name(&self.request))?;
         let mut options = self.tuning.options(self.policy, self.at.unwrap_or_else(Timestamp::now));
-        (options.unbound, options.window) = (self.unbound, self.window.map(NonZeroU64::get));
+        options.unbound = self.unbound;
+        options.window = self.window.map(NonZeroU64::get);
+        if self.uncached {
+            options.lifetime = Lifetime::None;
+        }
         let mut state =
             self.state.as_ref().map(|path| read_state(path).with_context(|| files::name(path))).transpose()?;
 
@@ -139,7 +147,7 @@ impl Prune {
                 "--provider-clearing and --cache-ttl apply only to Anthropic's requests, and the first not beside `compaction`",
             );
         }
-        let mut report = PruneReport::new(&tokwise, &request, &pruned)?;
+        let mut report = PruneReport::new(&tokwise, &request, &pruned)?.with_hint(self.hint(pruned.plan.reason()));
         let ttl = self.tuning.cache_ttl.as_ref().filter(|_| request.api() == Api::Anthropic);
         report.notes.extend(ttl.map(|ttl| format!("any cache marks of the request now have a lifetime of {ttl}")));
 
@@ -152,11 +160,27 @@ impl Prune {
             Some(path) => files::write_atomically(path, &pruned.body)?,
             None => {
                 output::print_bytes(&pruned.body)?;
-                output::tell(if self.json { serde_json::to_string(&report)? } else { report.summary() });
+                output::tell(if self.json { serde_json::to_string(&report)? } else { summary(&report) });
                 return Ok(DONE);
             }
         }
-        if self.json { output::print_json(&report) } else { output::print(report.render()) }.map(|()| DONE)
+        if self.json { output::print_json(&report) } else { output::print(render(&report)) }.map(|()| DONE)
+    }
+
+    /// The flags that bear on a reason for clearing nothing.
+    fn hint(&self, reason: Reason) -> Option<&'static str> {
+        match reason {
+            Reason::Off => Some("--policy chooses one"),
+            Reason::PrefixBound => Some("--provider-clearing (Anthropic) or --unbound changes that"),
+            Reason::TooFewTurns { .. } => Some("--min-turns changes that"),
+            Reason::NothingToClear => Some("--protect and --keep-tool change that"),
+            Reason::BelowMinimum { .. } => Some("--minimum changes that"),
+            Reason::CacheIsWarm | Reason::UnknownSize if self.state.is_none() => {
+                Some("--state lets it follow the cache, and --uncached says that there is none")
+            }
+            Reason::CacheIsWarm => Some("--risk widens that"),
+            _ => None,
+        }
     }
 }
 
@@ -168,35 +192,40 @@ fn read_state(path: &std::path::Path) -> Result<State> {
     }
 }
 
-impl PruneReport {
-    fn summary(&self) -> String {
-        let mark = if self.is_estimate { "~" } else { "" };
-        let again = self.cleared.iter().filter(|cleared| !cleared.is_new).count();
-        let [before, after] = [self.tokens_before, self.tokens_after].map(grouped);
-        let mut lines = vec![match self.cleared.len() {
-            0 => format!("Nothing cleared: {}.", self.reason),
-            all => format!("Cleared {}: {mark}{before} → {mark}{after} tokens.", output::counted(all, "result")),
-        }];
-        lines.extend((again > 0).then(|| format!("The state had {again} of them cleared before.")));
-        lines.extend(
-            (!self.cleared.is_empty()).then(|| {
-                format!("{}: {}.", if again == self.cleared.len() { "Nothing new" } else { "Why" }, self.reason)
-            }),
-        );
-        lines.extend(self.notes.iter().map(|note| format!("Note: {note}.")));
-        lines.extend(self.required_header.iter().map(|header| format!("Send it with the header `{header}`.")));
-        lines.join("\n")
-    }
+fn estimate_mark(report: &PruneReport) -> &'static str {
+    if report.is_estimate { "~" } else { "" }
+}
 
-    fn render(&self) -> String {
-        let mark = if self.is_estimate { "~" } else { "" };
-        let rows = self.cleared.iter().map(|cleared| {
-            vec![cleared.id.clone().unwrap_or("(no id)".into()), format!("{mark}{}", grouped(cleared.tokens))]
-        });
-        if self.cleared.is_empty() {
-            self.summary()
-        } else {
-            format!("{}\n\n{}", output::table(&["Result of", ">Tokens"], rows), self.summary())
+fn summary(report: &PruneReport) -> String {
+    let mut lines = Vec::new();
+    if report.cleared.is_empty() {
+        lines.push(format!("Nothing cleared: {}.", report.reason));
+    } else {
+        let results = output::counted(report.cleared.len(), "result");
+        let mark = estimate_mark(report);
+        let before = grouped(report.tokens_before);
+        let after = grouped(report.tokens_after);
+        lines.push(format!("Cleared {results}: {mark}{before} → {mark}{after} tokens."));
+
+        let again = report.cleared.iter().filter(|cleared| !cleared.is_new).count();
+        if again > 0 {
+            lines.push(format!("The state had {again} of them cleared before."));
         }
+        let heading = if again == report.cleared.len() { "Nothing new" } else { "Why" };
+        lines.push(format!("{heading}: {}.", report.reason));
     }
+    lines.extend(report.notes.iter().map(|note| format!("Note: {note}.")));
+    lines.extend(report.required_header.iter().map(|header| format!("Send it with the header `{header}`.")));
+    lines.join("\n")
+}
+
+fn render(report: &PruneReport) -> String {
+    if report.cleared.is_empty() {
+        return summary(report);
+    }
+    let mark = estimate_mark(report);
+    let rows = report.cleared.iter().map(|cleared| {
+        vec![cleared.id.clone().unwrap_or("(no id)".into()), format!("{mark}{}", grouped(cleared.tokens))]
+    });
+    format!("{}\n\n{}", output::table(&["Result of", ">Tokens"], rows), summary(report))
 }

@@ -3,9 +3,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::output::{self, dollars, number};
-use crate::results::UsageLine;
 use crate::setup::CatalogueFile;
 use crate::{DONE, Status, UNUSABLE_INPUT, files};
+use tokwise::results::UsageLine;
 
 /// Read what responses report as their usage, and price it
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ impl Usage {
                 files::name(path)
             ));
         }
-        Ok(UsageLine::new(usage, self.model.as_deref(), catalogue))
+        Ok(UsageLine::new(usage, self.model.as_deref(), catalogue, crate::setup::today()))
     }
 }
 

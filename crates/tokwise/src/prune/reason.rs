@@ -88,7 +88,9 @@ impl fmt::Display for Reason {
                 return write!(formatter, "the unprotected results hold only {} tokens", grouped(tokens));
             }
             Self::CacheIsWarm => "rewriting the warm prompt cache would not pay within the promise",
-            Self::UnknownSize => "the warm prompt cache holds something of unknown size, so a rewrite has no known price",
+            Self::UnknownSize => {
+                "the warm prompt cache holds something of unknown size, so a rewrite has no known price"
+            }
             Self::StateOutOfReach => "the shared state is out of reach, so nothing new is cleared",
             Self::Retry => "the request goes on from an earlier attempt and must match it, so nothing new is cleared",
         })

@@ -25,9 +25,8 @@ impl<'a> BatchLine<'a> {
         let id = id_of(root).some().map(|id| id.str().map_or_else(|| id.raw().to_owned(), Into::into));
         let url = root.get("url");
         let request = match contents(root) {
-            Some((_, None)) if api.is_none() && url.exists() => {
-                Err(url.error("only Chat Completions and Responses are read; --api reads it as one of them anyway"))
-            }
+            Some((_, None)) if api.is_none() && url.exists() => Err(url
+                .error("only Chat Completions and Responses are read; naming the API reads it as one of them anyway")),
             Some((body, stated)) => Request::read(line, body, api.or(stated)),
             None => Err(root.error("no line of a batch: it has no `body`, `params` or `request`")),
         };

@@ -56,7 +56,10 @@ pub(crate) enum Place {
     InPreamble,
     EndOfPreamble,
     /// On or inside a part that is not its message's last.
-    Part { message: usize, part: usize },
+    Part {
+        message: usize,
+        part: usize,
+    },
     EndOfMessage(usize),
     End,
 }
@@ -121,7 +124,8 @@ impl Caching {
     pub fn note_marks_of_message(&mut self, blocks: Json, message: usize) {
         let mut blocks = blocks.items().enumerate().peekable();
         while let Some((part, block)) = blocks.next() {
-            let place = if blocks.peek().is_some() { Place::Part { message, part } } else { Place::EndOfMessage(message) };
+            let place =
+                if blocks.peek().is_some() { Place::Part { message, part } } else { Place::EndOfMessage(message) };
             self.note_marks_in(block, place);
         }
     }

@@ -84,7 +84,8 @@ impl Past {
         let revisions = self.closest.iter().map(|(record, _)| record).chain(&self.latest_of_family);
         contents.revision = revisions.map(|record| record.0.revision).max().unwrap_or(0).saturating_add(1);
         let Some((Record(previous), matched)) = self.previous() else {
-            contents.conversation = of_all([contents.preamble.system, contents.head(), options.at.as_nanosecond() as u64]);
+            contents.conversation =
+                of_all([contents.preamble.system, contents.head(), options.at.as_nanosecond() as u64]);
             return;
         };
         contents.conversation = previous.conversation;
@@ -151,7 +152,8 @@ impl Watcher {
 
         let edited = past.previous().map(|(_, matched)| matched).filter(|matched| matched.relation == Relation::Edits);
         let link = link(request);
-        let index_in_body = |message: usize| request.opening_messages().len() + message.saturating_sub(link.iter().len());
+        let index_in_body =
+            |message: usize| request.opening_messages().len() + message.saturating_sub(link.iter().len());
         let pending = Pending {
             conversations: AssertUnwindSafe(Arc::downgrade(&self.conversations)),
             record: Record(Arc::new(contents)),

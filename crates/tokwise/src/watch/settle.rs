@@ -151,7 +151,8 @@ impl Pending {
         let previous = &self.previous.as_ref()?.0;
         // Only what this request sent again, and asked the cache for, can have been missed.
         let last_mark = self.forecast.prompts.sent.marks.last().or(request.prompts.sent.marks.last())?.item;
-        let sent_again = request.prompts.sent.tokens_until(Some(previous.cached.item.unwrap_or(last_mark).min(last_mark)));
+        let sent_again =
+            request.prompts.sent.tokens_until(Some(previous.cached.item.unwrap_or(last_mark).min(last_mark)));
         let expected = previous.cached.tokens.min(sent_again.saturating_sub(reported.cleared_by_provider));
 
         let is_our_doing = self.forecast.is_rewritten() || reported.cleared_by_provider > 0;

@@ -1,12 +1,14 @@
-//! The results that `--json` prints and the Python package returns.
+//! The results that the command prints as JSON and the Python package returns. Their JSON is public; the types are not.
+#![allow(missing_docs, reason = "docs/ describes the fields, as users see them")]
 
+use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde::Serialize;
-use tokwise::prune::{Cleared, PROVIDER_CLEARING_BETA, Pruned};
-use tokwise::{Catalogue, Gauge, Request, Tokwise, Usage};
 
-use crate::setup::today;
+use crate::prune::{Cleared, PROVIDER_CLEARING_BETA, Pruned};
+use crate::{Catalogue, Gauge, Request, Result, Tokwise, Usage};
 
+/// A gauge with its price.
 #[derive(Serialize)]
 pub struct Priced {
     /// Only in a batch.
@@ -21,14 +23,16 @@ pub struct Priced {
 }
 
 impl Priced {
-    pub fn new(gauge: Gauge, tokwise: &Tokwise, service: Option<&str>) -> Self {
+    pub fn new(gauge: Gauge, tokwise: &Tokwise, service: Option<&str>, day: Date) -> Self {
         let mut usage = Usage::new(gauge.tokens, 0);
         usage.services.extend(service.map(Into::into));
-        let input_cost_usd = usage.input_cost(&tokwise.catalogue().resolve(gauge.model.as_deref(), gauge.api), today());
+        let model = tokwise.catalogue().resolve(gauge.model.as_deref(), gauge.api);
+        let input_cost_usd = usage.input_cost(&model, day);
         Self { id: None, known: true, label: gauge.label(), gauge, input_cost_usd }
     }
 }
 
+/// What pruning did to one request.
 #[derive(Serialize)]
 pub struct PruneReport {
     pub cleared: Vec<Cleared>,
@@ -38,17 +42,20 @@ pub struct PruneReport {
     pub is_estimate: bool,
     pub uncounted: Vec<String>,
     pub reason: String,
+    pub reason_code: &'static str,
     pub notes: Vec<String>,
     /// The header that the caller must send with the body.
     pub required_header: Option<String>,
 }
 
 impl PruneReport {
-    pub fn new(tokwise: &Tokwise, request: &Request, pruned: &Pruned) -> tokwise::Result<Self> {
+    pub fn new(tokwise: &Tokwise, request: &Request, pruned: &Pruned) -> Result<Self> {
         let before = tokwise.gauge(request)?;
         let gauge_pruned = || {
             let mut after = Request::parse_as(&pruned.body, request.api())?;
-            request.model().into_iter().for_each(|model| after.set_model(model));
+            if let Some(model) = request.model() {
+                after.set_model(model);
+            }
             tokwise.gauge(&after)
         };
         Ok(Self {
@@ -59,12 +66,22 @@ impl PruneReport {
             is_estimate: before.is_estimate,
             uncounted: before.uncounted,
             reason: pruned.plan.reason().to_string(),
+            reason_code: pruned.plan.reason().code(),
             notes: pruned.plan.notes().to_vec(),
             required_header: pruned.needs_beta_header.then(|| format!("anthropic-beta: {PROVIDER_CLEARING_BETA}")),
         })
     }
+
+    /// Adds to the reason what the user can do about it, which only the front end can put in its own words.
+    pub fn with_hint(mut self, hint: Option<&str>) -> Self {
+        if let Some(hint) = hint {
+            self.reason = format!("{}; {hint}", self.reason);
+        }
+        self
+    }
 }
 
+/// One response's usage with its price.
 #[derive(Default, Serialize)]
 pub struct UsageLine {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,12 +101,12 @@ pub struct UsageLine {
 
 impl UsageLine {
     /// `model` prices it in place of the response's own.
-    pub fn new(usage: Option<Usage>, model: Option<&str>, catalogue: &Catalogue) -> Self {
+    pub fn new(usage: Option<Usage>, model: Option<&str>, catalogue: &Catalogue, day: Date) -> Self {
         let Some(usage) = usage else { return Self::default() };
         let model = model.map(Into::into).or_else(|| usage.model.clone());
         Self {
             known: true,
-            cost_usd: usage.cost(&catalogue.resolve(model.as_deref(), None), today()),
+            cost_usd: usage.cost(&catalogue.resolve(model.as_deref(), None), day),
             model,
             input_tokens: Some(usage.input_tokens),
             cache_read_tokens: usage.cache_read_tokens,
