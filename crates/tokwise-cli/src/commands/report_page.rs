@@ -53,7 +53,7 @@ struct Bar {
 }
 
 struct Card {
-    name: &'static str,
+    name: String,
     change: String,
     tone: &'static str,
     dearer: String,
