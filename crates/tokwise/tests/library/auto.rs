@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use proptest::prelude::*;
 use tokwise::cache::{Lifetime, Split};
-use tokwise::prune::{Item, Kind, Options, Reason, State};
+use tokwise::prune::{Item, Kind, Options, Reason, Recorded, Replay, State};
 use tokwise::{Api, Request};
 
 use crate::bodies::{body, cached, chars, talk};
@@ -59,21 +59,29 @@ fn unknown_prices_are_assumed_aloud() {
 }
 
 #[test]
-fn a_plan_that_goes_on_equals_one_made_anew() {
+fn a_replay_bills_what_plans_made_anew_forecast() {
     let turn = |n: u64| {
         [Item::sized(Kind::UserTurn, 9), Item::sized(Kind::Call, 30), Item::sized(Kind::Result, n * n * 37 % 9_000)]
     };
     let items: Vec<Item> = [Item::sized(Kind::Preamble, 6_000)].into_iter().chain((0..80).flat_map(turn)).collect();
-    let (mut state, mut anew) = (State::new(), State::new());
-    let mut plan = chars().plan("claude-opus-4-6", &items[..1], &at(0), Some(&mut state)).unwrap();
-    anew.clone_from(&state);
-    for turns in 1..=80 {
-        let (items, options) = (&items[..=3 * turns], at((20 * turns + turns / 30 * 400) as i64));
-        plan.go_on(items, &options, &mut state);
-        let fresh = chars().plan("claude-opus-4-6", items, &options, Some(&mut anew)).unwrap();
-        assert_eq!((plan.indices(), plan.forecast(), &state), (fresh.indices(), fresh.forecast(), &anew));
+    let tokwise = chars();
+    let model = tokwise.catalogue().find("claude-opus-4-6").unwrap();
+    let dollars = |split: Split| (0.5 * split.read as f64 + 6.25 * split.written as f64 + 5.0 * split.fresh as f64) / 1e6;
+    let mut replay = Replay::new(&tokwise, at(0));
+    let mut state = State::new();
+    let mut cleared = 0;
+    for turns in 0..=80 {
+        let items = &items[..=3 * turns];
+        let options = at((20 * turns + turns / 30 * 400) as i64);
+        let request = Recorded { model, items, at: options.at, day: tokwise.catalogue().date(), services: &[] };
+        let replayed = replay.send(&request).unwrap();
+        let plan = tokwise.plan(&model.name, items, &options, Some(&mut state)).unwrap();
+        let forecast = plan.forecast().unwrap();
+        assert!((replayed.sent.unwrap() - dollars(forecast.sent)).abs() < 1e-9, "turn {turns}");
+        assert!((replayed.untouched.unwrap() - dollars(forecast.plain)).abs() < 1e-9, "turn {turns}");
+        cleared = plan.indices().len();
     }
-    assert!(plan.indices().len() > 40);
+    assert!(cleared > 40);
 }
 
 proptest! {
