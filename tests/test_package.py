@@ -44,6 +44,16 @@ def test_a_pruner_goes_on_from_its_stored_state():
     assert [cleared.is_new for cleared in again.cleared] == [False, False, True]
 
 
+def test_auto_takes_a_list_of_messages_for_cached_unless_told_otherwise():
+    messages = conversation("a", 12)["messages"]
+    options = {"protect": 9000, "tokenizer": "chars"}
+    warm = tokwise.Pruner("auto", **options).prune(messages, model="claude-opus-4-6")
+    assert (warm.reason_code, warm.body) == ("cache-is-warm", messages)
+    assert "uncached" in warm.reason
+    cold = tokwise.Pruner("auto", uncached=True, **options).prune(messages, model="claude-opus-4-6")
+    assert cold.reason_code == "no-cache-to-lose" and cold.cleared
+
+
 def test_a_stored_report_anchors_drafts():
     sent = [{"role": "user", "content": "Hi"}]
     stored = tokwise.Report(sent, model="gpt-4o").with_response({"usage": {"prompt_tokens": 5000}}).to_json()

@@ -135,6 +135,22 @@ fn pruning_saves_nothing_on_a_prefix_bound_model_and_an_unknown_one_is_unpriced(
 }
 
 #[test]
+fn a_remedy_whose_price_is_missing_is_not_shown_as_free() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("0.jsonl"), conversation("claude-mine", 20, 10)).unwrap();
+    let long_cache_percent = |more_prices: &str| {
+        let file = format!("[models.claude-mine.prices]\ninput = 5\noutput = 25\ncache_read = 0.5\n{more_prices}");
+        let tokwise = Tokwise::new().with_catalogue(tokwise::Catalogue::built_in().with_overrides(&file).unwrap());
+        let transcripts = Transcripts::find(&[folder.path().into()]).unwrap();
+        let audit = transcripts.audit(&tokwise, &Options::default(), |_| ()).unwrap();
+        assert!(audit.remedies.iter().any(|remedy| remedy.kind == RemedyKind::Auto));
+        audit.remedies.iter().find(|remedy| remedy.kind == RemedyKind::LongCache).map(|remedy| remedy.change_percent)
+    };
+    assert_eq!(long_cache_percent("cache_write = 6.25"), None);
+    assert!(long_cache_percent("cache_write = 6.25\ncache_write_long = 10").unwrap() > 30.0);
+}
+
+#[test]
 fn days_and_periods_go_by_the_zone() {
     let mut options = Options::default();
     (options.by, options.since) = (Some(By::Day), time(3_600).parse().ok());
