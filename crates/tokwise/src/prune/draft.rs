@@ -30,7 +30,8 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     /// It has no marks yet.
     pub fn new(sizes: Sizes<'a>, settings: CacheSettings, options: &Options) -> Self {
-        let (model, catalogue) = (&sizes.counter.model, &sizes.counter.catalogue);
+        let model = &sizes.counter.model;
+        let catalogue = &sizes.counter.catalogue;
         let terms = Terms::of(model, catalogue);
         let tariff = Tariff::of(model, catalogue, &terms, options.day());
         let name = Text::Plain(&model.name).fingerprint();

@@ -6,6 +6,7 @@ mod catalogue;
 mod chain;
 mod framing;
 mod gauge;
+mod marks;
 mod prune;
 mod reading;
 mod released;
@@ -13,6 +14,7 @@ mod retries;
 mod savings;
 mod stored;
 mod totals;
+mod untouched;
 mod usage;
 mod watch;
 

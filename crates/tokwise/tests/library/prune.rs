@@ -180,3 +180,23 @@ proptest! {
         prop_assert_eq!((plan.indices().to_vec(), plan.reclaimed_tokens().unwrap()), naive(&history, &small()));
     }
 }
+
+#[test]
+fn a_request_that_was_changed_after_it_was_read_is_refused() {
+    let bytes = body(Api::Anthropic, &talk(&[500, 500])).to_string();
+    let other_bytes = body(Api::Anthropic, &talk(&[900, 500])).to_string();
+    let read = || Request::parse(bytes.as_bytes()).unwrap();
+    let prune = |request: &Request| chars().prune(request, &small(), None).map(|pruned| pruned.body.into_owned());
+
+    let mut longer = read();
+    longer.user([tokwise::Part::text("More.")]);
+    let mut replaced = read();
+    *replaced = (*Request::parse(other_bytes.as_bytes()).unwrap()).clone();
+    for changed in [longer, replaced] {
+        assert!(prune(&changed).unwrap_err().to_string().contains("changed after it was read"));
+    }
+
+    let mut unchanged = read();
+    *unchanged = (*read()).clone();
+    assert_eq!(prune(&unchanged).unwrap(), prune(&read()).unwrap());
+}

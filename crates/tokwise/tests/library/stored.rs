@@ -41,7 +41,7 @@ fn a_state_of_version_1_still_clears() {
     let (body, mut state) = (stored_body(), State::from_json(STATE.as_bytes()).unwrap());
     let request = Request::parse(body.as_bytes()).unwrap();
     assert_eq!(chars().prune(&request, &Options::threshold(), Some(&mut state)).unwrap().plan.indices(), [3]);
-    assert!(State::from_json(br#"{"version": 2}"#).unwrap_err().to_string().contains("version 2"));
+    assert!(State::from_json(br#"{"version": 3}"#).unwrap_err().to_string().contains("version 3"));
 }
 
 #[test]

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use tokwise::cache::{Cause, Lifetime};
 use tokwise::prune::{Options, Reason};
 use tokwise::watch::{Outcome, Outgoing, Query, Record, Store, Watcher};
-use tokwise::{Request, Usage};
+use tokwise::{Api, Request, Usage};
 
 use crate::bodies::Step::{self, Answer, User};
-use crate::bodies::{cached, chars, read, talk};
+use crate::bodies::{body, cached, chars, read, talk};
 
 fn send(watcher: &Watcher, body: &Value, second: i64) -> Outgoing {
     watcher
@@ -156,4 +156,61 @@ impl Store for Away {
 fn a_clearing_that_cannot_be_shared_is_not_made() {
     let outgoing = send(&threshold().with_store(Arc::new(Away)), &cached(&talk(&[20_000])), 0);
     assert_eq!((outgoing.body, outgoing.reason), (None, Reason::StateOutOfReach));
+}
+
+#[test]
+fn a_miss_names_the_setting_that_changed() {
+    let first = talk(&[10_000]);
+    let later = then(&first, &[Answer("Ok."), User("Go.")]);
+    let cases = [
+        (Api::Anthropic, "output_config", json!({"effort": "low"}), "effort"),
+        (Api::Anthropic, "speed", json!("fast"), "speed"),
+        (Api::OpenAiChat, "reasoning_effort", json!("low"), "effort"),
+        (Api::OpenAiChat, "verbosity", json!("low"), "verbosity"),
+        (Api::OpenAiResponses, "text", json!({"verbosity": "low"}), "verbosity"),
+        (Api::OpenAiResponses, "prompt_cache_key", json!("other"), "prompt_cache_key"),
+        (Api::OpenAiResponses, "service_tier", json!("flex"), "service_tier"),
+    ];
+    for (api, field, value, setting) in cases {
+        let spelled = |steps: &[Step]| if api == Api::Anthropic { cached(steps) } else { body(api, steps) };
+        let watcher = Watcher::new(chars(), Options::off());
+        exchange(&watcher, &spelled(&first), 0, [0, 10_010]);
+        let mut changed = spelled(&later);
+        changed[field] = value;
+        let miss = exchange(&watcher, &changed, 9, [0, 10_012]).miss.unwrap();
+        assert_eq!((miss.cause, miss.setting), (Cause::SettingsChanged, Some(setting)), "{field}");
+    }
+}
+
+#[test]
+fn a_model_switch_that_drops_the_thinking_is_the_same_conversation() {
+    let watcher = Watcher::new(chars(), Options::off());
+    let first = then(&talk(&[10_000]), &[read("new", 10)]);
+    let mut thinking = cached(&first);
+    for message in [1, 5] {
+        let thought = json!({"type": "thinking", "thinking": "Hm.", "signature": "c2ln"});
+        thinking["messages"][message]["content"].as_array_mut().unwrap().insert(0, thought);
+    }
+    let opening = exchange(&watcher, &thinking, 0, [0, 10_030]);
+
+    let mut switched = cached(&then(&first, &[Answer("Ok."), User("Go.")]));
+    switched["model"] = "claude-sonnet-4-6".into();
+    let later = exchange(&watcher, &switched, 9, [0, 10_030]);
+    assert_eq!((later.conversation, later.miss.unwrap().cause), (opening.conversation, Cause::ModelChanged));
+}
+
+#[test]
+fn a_chain_of_responses_is_one_conversation() {
+    let watcher = Watcher::new(chars(), Options::off());
+    let link = |previous: Option<&str>, id: &str, second: i64| {
+        let request = json!({"model": "gpt-4o", "previous_response_id": previous, "input": "Go on."});
+        let usage = json!({"input_tokens": 9, "output_tokens": 1});
+        let response = json!({"id": id, "object": "response", "model": "gpt-4o", "usage": usage});
+        let usage = Usage::parse(response.to_string().as_bytes()).unwrap().unwrap();
+        send(&watcher, &request, second).pending.settle(usage, watcher.tokwise().catalogue()).conversation
+    };
+    let name = link(None, "resp_1", 0);
+    assert_ne!(link(None, "resp_other", 1), name);
+    assert_eq!(link(Some("resp_1"), "resp_2", 2), name);
+    assert_eq!(link(Some("resp_2"), "resp_3", 3), name);
 }
