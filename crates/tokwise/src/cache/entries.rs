@@ -81,6 +81,8 @@ impl Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Forgotten {
     scope: u32,
+    /// None of them went beyond this item, or this second.
+    last_item: usize,
     expiry: i64,
 }
 
@@ -119,9 +121,10 @@ impl Entries {
         self.kept.iter().any(|entry| entry.item >= item && at < entry.expiry && entry.starts(prompt))
     }
 
-    /// Whether this prompt might find an entry that is no longer kept here.
-    pub fn may_have_forgotten(&self, prompt: &Prompt, now: i64) -> bool {
-        self.forgotten.iter().any(|forgotten| now < forgotten.expiry && forgotten.scope == prompt.scope())
+    /// The last item at which this prompt might find an entry that is no longer kept here.
+    pub fn last_forgotten(&self, prompt: &Prompt, now: i64) -> Option<usize> {
+        let mut live = self.forgotten.iter().filter(|forgotten| now < forgotten.expiry);
+        live.find(|forgotten| forgotten.scope == prompt.scope()).map(|forgotten| forgotten.last_item)
     }
 
     /// Notes that the prompt was sent and read the entry at `hit`. Returns the hashes of the entries that it wrote.
@@ -167,6 +170,11 @@ impl Entries {
         self.kept.retain(|entry| !was_missed(entry));
     }
 
+    /// Counts on no entry until it has been read again.
+    pub fn doubt_all(&mut self) {
+        self.kept.iter_mut().for_each(|entry| entry.sure_until = 0);
+    }
+
     /// Drops the entries with these hashes.
     pub fn drop_all(&mut self, prefixes: &[u64]) {
         self.kept.retain(|entry| !prefixes.contains(&entry.prefix));
@@ -192,8 +200,11 @@ impl Entries {
         for entry in self.kept.drain(..self.kept.len().saturating_sub(MOST_ENTRIES)) {
             let Some(scope) = entry.scope else { continue };
             match self.forgotten.iter_mut().find(|forgotten| forgotten.scope == scope) {
-                Some(forgotten) => forgotten.expiry = forgotten.expiry.max(entry.expiry),
-                None => self.forgotten.push(Forgotten { scope, expiry: entry.expiry }),
+                Some(forgotten) => {
+                    forgotten.last_item = forgotten.last_item.max(entry.item);
+                    forgotten.expiry = forgotten.expiry.max(entry.expiry);
+                }
+                None => self.forgotten.push(Forgotten { scope, last_item: entry.item, expiry: entry.expiry }),
             }
         }
         self.forgotten.drain(..self.forgotten.len().saturating_sub(MOST_ENTRIES));

@@ -14,6 +14,8 @@ use crate::models::CacheStyle;
 /// plus these tokens for the vendor's hidden text and its rounding.
 const NEAR_SHARE: f64 = 0.1;
 const NEAR_TOKENS: f64 = 1_000.0;
+/// Our size of a prefix that reports have settled is off by at most this share of itself.
+const SIZE_ERROR: f64 = 0.02;
 /// Once an entry has outlasted its lifetime, later ones are taken to last up to this many times as long.
 const OUTLASTING_FACTOR: i64 = 2;
 /// A forecast that is off by less than this share is not worth a write to a shared store.
@@ -54,6 +56,8 @@ pub(crate) struct Reported<'r> {
     pub first_unsettled: usize,
     /// The request only asks again for cleared results, so the untouched conversation would not have sent it.
     pub is_needless: bool,
+    /// Earlier requests may have been sent with clearings that we could not look up.
+    pub may_undo_a_clearing: bool,
 }
 
 /// A request as its answer showed it to be.
@@ -63,6 +67,8 @@ pub(crate) struct Observation {
     pub bills: Pair<Bill>,
     /// The report gave the size of this prompt, and the blocks now add up to it.
     pub has_settled_sizes: bool,
+    /// An entry that we were sure of was gone, so others may be gone too.
+    pub(super) has_lost_an_entry: bool,
     /// The forecast was wrong enough to change a later decision.
     pub is_surprise: bool,
     pub(super) habits: Habits,
@@ -76,6 +82,7 @@ impl Observation {
             comparison: forecast.clone(),
             bills: Pair { sent, untouched: sent },
             has_settled_sizes: false,
+            has_lost_an_entry: false,
             is_surprise: false,
             habits: receipt.habits,
         };
@@ -91,7 +98,7 @@ impl Observation {
             this.correct_sizes(sent.total() + reported.cleared_by_provider, reported.first_unsettled);
         }
         if shows_entries {
-            this.correct_hits(receipt.idle);
+            this.correct_hits(receipt.idle, reported);
         }
         this.bills.untouched = if reported.is_needless {
             Bill::default()
@@ -162,13 +169,13 @@ impl Observation {
         }
     }
 
-    fn correct_hits(&mut self, idle: Option<i64>) {
+    fn correct_hits(&mut self, idle: Option<i64>, reported: &Reported) {
         let expected = self.comparison.hits.sent;
         let found = self.entry_that_was_read();
         match found.map(|hit| hit.item).cmp(&expected.map(|hit| hit.item)) {
             std::cmp::Ordering::Equal => self.read_as_expected(found),
             std::cmp::Ordering::Greater => self.read_more_than_expected(found, idle),
-            std::cmp::Ordering::Less => self.read_less_than_expected(found),
+            std::cmp::Ordering::Less => self.read_less_than_expected(found, reported.may_undo_a_clearing),
         }
         self.comparison.hits.sent = found;
     }
@@ -197,7 +204,8 @@ impl Observation {
     }
 
     /// An entry was gone. The untouched request would have lost its twin too, unless the miss may be our doing.
-    fn read_less_than_expected(&mut self, found: Option<Hit>) {
+    fn read_less_than_expected(&mut self, found: Option<Hit>, may_undo_a_clearing: bool) {
+        self.has_lost_an_entry = self.comparison.hits.sent.is_some_and(|expected| expected.is_sure);
         let Some(twin) = self.comparison.hits.untouched else { return };
         // A rewrite asked only for an earlier entry, whose absence does not show that a known later one is gone.
         let is_untested = self.comparison.is_rewritten();
@@ -205,7 +213,7 @@ impl Observation {
         let is_refused = self.comparison.is_retimed()
             && self.comparison.hits.sent.is_some_and(|expected| expected.lifetime == Lifetime::Short)
             && self.comparison.prompts.sent.marks.last().is_some_and(|mark| mark.lifetime == Lifetime::Long);
-        let is_kept = twin.is_sure && (is_untested || is_refused);
+        let is_kept = may_undo_a_clearing || (twin.is_sure && (is_untested || is_refused));
         if !is_kept && found.is_none_or(|found| found.item < twin.item) {
             self.comparison.hits.untouched = found;
         }
@@ -222,14 +230,17 @@ impl Observation {
         let marks = prompt.marks.iter().map(|mark| mark.item);
         let known = hits.each().flatten().map(|hit| hit.item).chain(marks).chain([0]);
         let is_near = |item: &usize| distance(item) as f64 <= NEAR_SHARE * read as f64 + NEAR_TOKENS;
-        let last_whole = || prompt.prefixes.partition_point(|prefix| prefix.tokens <= read).saturating_sub(1);
-        let item = known.filter(is_near).min_by_key(distance).unwrap_or_else(last_whole);
+        let known_place = known.filter(is_near).min_by_key(distance);
+        // Elsewhere, too late a place is the safe mistake: a clearing behind it cannot lose the real entry.
+        let most_tokens = (read as f64 * (1.0 + SIZE_ERROR)) as u64;
+        let latest_place = || prompt.prefixes.partition_point(|prefix| prefix.tokens <= most_tokens).saturating_sub(1);
+        let item = known_place.unwrap_or_else(latest_place);
 
         let expected = hits.sent.filter(|hit| hit.item == item).map(|hit| hit.lifetime);
         let mark = prompt.marks.iter().find(|mark| mark.item >= item);
         let is_inside = mark.is_some_and(|mark| mark.item == item && mark.is_inside);
         let lifetime = expected.or(mark.map(|mark| mark.lifetime)).unwrap_or_default();
-        Some(Hit { item, is_sure: !is_inside, lifetime })
+        Some(Hit { item, is_sure: known_place.is_some() && !is_inside, lifetime })
     }
 
     /// The real bill, with each of its cuts moved by as much as the two forecasts differ there.

@@ -11,6 +11,8 @@ use super::{Answers, Comparison, Hit, Observation, Pair, ReleasedEntry, SharedEn
 
 /// The margins of this many models are kept. A dropped one starts again from nothing.
 const MOST_MARGINS: usize = 16;
+/// The share of the margin that may be spent. The rest covers the error in the size of a request's new content.
+const SPENDABLE: f64 = 0.95;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Simulator {
@@ -71,9 +73,8 @@ impl Simulator {
         self.entries.untouched.adopt(&self.entries.sent, &comparison.prompts.untouched);
     }
 
-    /// Presumes the entries of requests that we may not have seen. They were sent as this one now stands.
+    /// Presumes the entries of requests that we may not have seen.
     pub fn presume_unseen(&mut self, comparison: &Comparison, answers: Answers) {
-        self.sightings.note(answers, &self.entries.untouched, comparison);
         self.sightings.presume(answers, &mut self.entries, comparison);
     }
 
@@ -103,7 +104,7 @@ impl Simulator {
     pub fn allowance(&self, comparison: &Comparison, risk_percent: f64) -> f64 {
         let so_far = self.place_of_margin(comparison.account).map_or(Pair::default(), |at| self.margins[at].bills);
         let untouched = so_far.untouched + comparison.tariff.weight(comparison.bills().untouched);
-        (1.0 + risk_percent / 100.0) * untouched - so_far.sent
+        (1.0 + SPENDABLE * risk_percent / 100.0) * untouched - so_far.sent
     }
 
     /// Notes that the request is sent, and books its forecast. Forks that are sent before its answer see that too.
@@ -133,6 +134,9 @@ impl Simulator {
         self.withdraw(comparison, receipt);
         self.book(comparison.account, observation.weights());
         self.habits.merge(observation.habits);
+        if observation.has_lost_an_entry {
+            self.entries.sent.doubt_all();
+        }
 
         let Comparison { prompts, hits, terms, now, .. } = comparison;
         for ((entries, prompt), hit) in self.entries.each_mut().zip(prompts.each()).zip(hits.each()) {

@@ -15,7 +15,7 @@ const TOKENIZERS_DIFFER_BY: RangeInclusive<f64> = 0.5..=2.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Basis {
     Counted,
-    /// It has a part that is small or roughly known, such as sealed reasoning.
+    /// It has a part that is small or roughly known, such as sealed reasoning, or a PDF that was reported on.
     Guessed,
     /// It has a part that may be of any size, such as a PDF.
     Unknown,

@@ -65,7 +65,7 @@ impl<'a> Draft<'a> {
         let first = self.comparison.blocks.len();
         for item in first..self.sizes.items.len() {
             let block = Block { is_repeat: repeats.binary_search(&item).is_ok(), ..self.block(item, known.get(item)) };
-            if block.basis == Basis::Unknown && known.get(item).is_none() {
+            if block.basis == Basis::Unknown {
                 self.of_unknown_size.push(item);
             }
             self.comparison.blocks.push(block);
@@ -86,12 +86,13 @@ impl<'a> Draft<'a> {
         let item = &self.sizes.items[index];
         let identity = item.identity();
         let tokens = known_tokens.unwrap_or_else(|| self.sizes.tokens(index));
+        let basis = item.basis(&self.sizes.counter);
         Block {
             slot: identity.slot,
             payload: if item.is_placeholder() { Block::CLEARED } else { identity.payload },
             position: self.layout.positions[index],
             tokens,
-            basis: item.basis(&self.sizes.counter),
+            basis: if known_tokens.is_some() { basis.min(Basis::Guessed) } else { basis },
             is_result: item.kind.is_result(),
             cleared_tokens: self.is_cleared[index].then(|| self.sizes.placeholder().min(tokens)),
             is_repeat: false,

@@ -12,7 +12,7 @@ use crate::cache::KnownSizes;
 use crate::conversation::Settings;
 use crate::fingerprint::{Preamble, of_all};
 use crate::json::Text;
-use crate::prune::{Kind, Memory, Options, Outline, State, Traffic};
+use crate::prune::{Kind, Memory, Options, Outline, Reason, State, Traffic};
 use crate::{Request, Result};
 
 /// The hash of the response that a request goes on from.
@@ -133,12 +133,15 @@ impl Watcher {
         let plan = pruned.plan;
         let clears_anew = plan.clears_anew();
         let reason = plan.reason();
+        let may_clear = reason == Reason::StateOutOfReach;
         let notes = plan.notes().to_vec();
         let cleared_results = plan.indices().len() as u64;
         let model = plan.sizes().counter.model.clone();
         let tokenizer = plan.sizes().counter.tokenizer.name().into();
         let (forecast, receipt) = plan.into_forecast();
 
+        let result_tokens = forecast.blocks.iter().filter(|block| block.is_result).map(|block| block.tokens);
+        let has_old_results = may_clear && result_tokens.sum::<u64>() > options.protect;
         let is_repeat = |item: usize| forecast.blocks[item].is_repeat;
         let new_items = first_new.unwrap_or(kinds.len())..kinds.len();
         let repeated_calls = new_items.clone().filter(|&item| is_repeat(item) && kinds[item] == Kind::Call);
@@ -165,6 +168,7 @@ impl Watcher {
             first_unsettled,
             repeated_output,
             is_needless: repeated_output > 0 && adds_only_repeats,
+            may_undo_a_clearing: past.is_store_out_of_reach && past.closest.is_none() && has_old_results,
             model,
             tokenizer,
             day: options.day(),

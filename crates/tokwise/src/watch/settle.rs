@@ -27,9 +27,10 @@ pub struct Pending {
     pub(super) link: Option<u64>,
     pub(super) forecast: Comparison,
     pub(super) receipt: Receipt,
-    /// See [`Reported`] for these two.
+    /// See [`Reported`] for these three.
     pub(super) first_unsettled: usize,
     pub(super) is_needless: bool,
+    pub(super) may_undo_a_clearing: bool,
     /// The output that the agent spent on asking again for cleared results.
     pub(super) repeated_output: u64,
     pub(super) model: Model,
@@ -111,6 +112,7 @@ impl Pending {
             cleared_by_provider: usage.provider_cleared_tokens.filter(|_| self.asked_provider).unwrap_or(0),
             first_unsettled: self.first_unsettled,
             is_needless: self.is_needless,
+            may_undo_a_clearing: self.may_undo_a_clearing,
         };
         let observation = Observation::of(&self.forecast, &self.receipt, &reported);
         if let Some(conversations) = self.conversations.upgrade() {

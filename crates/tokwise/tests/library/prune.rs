@@ -70,10 +70,7 @@ fn unread_kept_and_tool_loading_results_protect_but_never_go() {
     options.keep_tools = vec!["mcp__*".into()];
     assert_eq!(pruned(&request, &options, None).1, 1);
     options.minimum = 251;
-    assert_eq!(
-        pruned(&request, &options, None).2.to_string(),
-        "the unprotected results hold only 250 tokens; --minimum changes that"
-    );
+    assert_eq!(pruned(&request, &options, None).2.to_string(), "the unprotected results hold only 250 tokens");
 }
 
 #[test]

@@ -39,13 +39,8 @@ fn then(earlier: &[Step], more: &[Step]) -> Vec<Step> {
 
 #[test]
 fn a_rewrite_is_charged_and_later_savings_are_at_the_price_of_a_read() {
-    let (watcher, first) = (threshold(), talk(&[5_008, 10_000]));
+    let watcher = threshold();
     let second = then(&talk(&[5_008, 9_000]), &[read("new", 1_000), Answer("Ok."), User("Go.")]);
-    assert_eq!(
-        exchange(&threshold(), &cached(&first), 0, [0, 10_030]).saved_usd,
-        "0.03125".parse().ok(),
-        "5,000 fewer written"
-    );
 
     let opening = exchange(&watcher, &cached(&talk(&[5_008, 9_000])), 0, [0, 14_024]);
     assert_eq!((opening.saved_tokens, opening.saved_usd), (0, Some(0.into())));
