@@ -175,9 +175,9 @@ impl Entries {
         self.kept.iter_mut().for_each(|entry| entry.sure_until = 0);
     }
 
-    /// Drops the entries with these hashes.
-    pub fn drop_all(&mut self, prefixes: &[u64]) {
-        self.kept.retain(|entry| !prefixes.contains(&entry.prefix));
+    /// Drops the entries with these hashes that this prompt has written.
+    pub fn drop_written(&mut self, prompt: &Prompt, prefixes: &[u64]) {
+        self.kept.retain(|entry| !(prefixes.contains(&entry.prefix) && entry.scope == Some(prompt.scope())));
     }
 
     /// Takes over those of the other entries that this prompt starts with.

@@ -123,8 +123,9 @@ impl Simulator {
     /// since taking them for warm is the safe mistake.
     pub fn withdraw(&mut self, comparison: &Comparison, receipt: &Receipt) {
         self.book(comparison.account, receipt.booked.map(|booked| -booked));
-        for (entries, written) in self.entries.each_mut().zip(receipt.written.each()) {
-            entries.drop_all(written);
+        let sides = self.entries.each_mut().zip(comparison.prompts.each());
+        for ((entries, prompt), written) in sides.zip(receipt.written.each()) {
+            entries.drop_written(prompt, written);
         }
     }
 

@@ -66,7 +66,8 @@ fn a_replay_bills_what_plans_made_anew_forecast() {
     let items: Vec<Item> = [Item::sized(Kind::Preamble, 6_000)].into_iter().chain((0..80).flat_map(turn)).collect();
     let tokwise = chars();
     let model = tokwise.catalogue().find("claude-opus-4-6").unwrap();
-    let dollars = |split: Split| (0.5 * split.read as f64 + 6.25 * split.written as f64 + 5.0 * split.fresh as f64) / 1e6;
+    let dollars =
+        |split: Split| (0.5 * split.read as f64 + 6.25 * split.written as f64 + 5.0 * split.fresh as f64) / 1e6;
     let mut replay = Replay::new(&tokwise, at(0));
     let mut state = State::new();
     let mut cleared = 0;
