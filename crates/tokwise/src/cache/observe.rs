@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bill, Comparison, Hit, Lifetime, Pair, Receipt, sizes};
+use super::{Bill, Comparison, Hit, Lifetime, Pair, Receipt, Settled, sizes};
 use crate::Usage;
 use crate::models::CacheStyle;
 
@@ -52,8 +52,7 @@ pub(crate) struct Reported<'r> {
     pub usage: &'r Usage,
     /// The tokens that the provider's server cleared at our asking.
     pub cleared_by_provider: u64,
-    /// The first block whose size no earlier report has settled.
-    pub first_unsettled: usize,
+    pub settled: Settled,
     /// The request only asks again for cleared results, so the untouched conversation would not have sent it.
     pub is_needless: bool,
     /// Earlier requests may have been sent with clearings that we could not look up.
@@ -95,7 +94,7 @@ impl Observation {
             this.correct_marks(usage);
         }
         if is_one_pass {
-            this.correct_sizes(sent.total() + reported.cleared_by_provider, reported.first_unsettled);
+            this.correct_sizes(sent.total() + reported.cleared_by_provider, reported.settled);
         }
         if shows_entries {
             this.correct_hits(receipt.idle, reported);
@@ -120,8 +119,8 @@ impl Observation {
         self.bills.map(|bill| self.comparison.tariff.weight(bill))
     }
 
-    fn correct_sizes(&mut self, reported: u64, first_unsettled: usize) {
-        self.has_settled_sizes = sizes::settle(&mut self.comparison.blocks, first_unsettled, reported);
+    fn correct_sizes(&mut self, reported: u64, settled: Settled) {
+        self.has_settled_sizes = sizes::settle(&mut self.comparison.blocks, settled, reported);
         self.comparison.rebuild_from(0);
     }
 

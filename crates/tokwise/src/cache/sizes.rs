@@ -1,6 +1,7 @@
 //! The true sizes of a prompt's blocks, from the total that the provider reports.
 //!
 //! Earlier reports have settled the older blocks, so what the total leaves unexplained lies in the new ones.
+//! In doubt, a tool's result is taken for smaller, so that clearing it is never credited with too much.
 
 use std::ops::RangeInclusive;
 
@@ -42,33 +43,44 @@ impl KnownSizes<'_> {
     }
 }
 
+/// What earlier reports have settled of a prompt.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settled {
+    /// The first block whose size the next report decides.
+    pub first_new: usize,
+    /// The blocks before it are sent just as they were last reported. If not, what is unexplained may be their error.
+    pub is_unchanged: bool,
+}
+
 /// Makes the sent sizes add up to `reported`. Returns false, and changes nothing, if that cannot be this prompt.
-pub(super) fn settle(blocks: &mut [Block], first_new: usize, reported: u64) -> bool {
+pub(super) fn settle(blocks: &mut [Block], settled: Settled, reported: u64) -> bool {
     let unexplained = |blocks: &[Block]| reported as i64 - blocks.iter().map(Block::sent_tokens).sum::<u64>() as i64;
     let missing = unexplained(blocks);
     if (reported as f64) < TOKENIZERS_DIFFER_BY.start() * (reported as i64 - missing) as f64 {
         return false;
     }
-    let (_, new) = blocks.split_at_mut(first_new.min(blocks.len()));
-    if !give_to_the_least_known(new, missing) {
-        scale_to_the_providers_tokenizer(new, missing);
+    let first_new = settled.first_new.min(blocks.len());
+    let has_uncounted = blocks[first_new..].iter().any(|block| block.cleared_tokens.is_none() && block.basis != Basis::Counted);
+    if settled.is_unchanged && (missing < 0 || !has_uncounted) {
+        scale_to_the_providers_tokenizer(&mut blocks[first_new..], missing);
     }
+    let rest = unexplained(blocks);
+    give_to_the_least_known(&mut blocks[first_new..], rest);
     let rest = unexplained(blocks);
     give_to_the_framing(blocks, rest);
     true
 }
 
-/// Returns whether there is a block that could not be counted.
-fn give_to_the_least_known(new: &mut [Block], missing: i64) -> bool {
+/// Does nothing where every block could be counted.
+fn give_to_the_least_known(new: &mut [Block], missing: i64) {
     let sent_whole = || new.iter().filter(|block| block.cleared_tokens.is_none());
     let Some(worst) = sent_whole().map(|block| block.basis).max().filter(|&basis| basis != Basis::Counted) else {
-        return false;
+        return;
     };
     let share = missing / sent_whole().filter(|block| block.basis == worst).count() as i64;
     for block in new.iter_mut().filter(|block| block.cleared_tokens.is_none() && block.basis == worst) {
         block.tokens = block.tokens.saturating_add_signed(share);
     }
-    true
 }
 
 fn scale_to_the_providers_tokenizer(new: &mut [Block], missing: i64) {
@@ -106,7 +118,7 @@ mod tests {
         };
         let mut blocks =
             [block(1_000, Basis::Counted, false), block(20, basis, false), block(5_000, Basis::Counted, true)];
-        settle(&mut blocks, 1, reported).then(|| blocks.map(|block| block.tokens).to_vec())
+        settle(&mut blocks, Settled { first_new: 1, is_unchanged: true }, reported).then(|| blocks.map(|block| block.tokens).to_vec())
     }
 
     #[test]
@@ -116,7 +128,8 @@ mod tests {
             ("a PDF", Basis::Unknown, 9_020, Some([1_000, 3_020, 5_000])),
             ("a denser tokenizer", Basis::Counted, 8_530, Some([1_000, 30, 7_500])),
             ("more than any tokenizer explains", Basis::Counted, 56_020, Some([1_000, 50_020, 5_000])),
-            ("reasoning that is no longer read", Basis::Guessed, 5_900, Some([900, 0, 5_000])),
+            ("reasoning that is no longer read", Basis::Guessed, 5_950, Some([950, 0, 5_000])),
+            ("a sparser tokenizer, beside reasoning", Basis::Guessed, 5_016, Some([1_000, 16, 4_000])),
             ("another prompt", Basis::Counted, 900, None),
         ];
         for (name, basis, reported, want) in cases {

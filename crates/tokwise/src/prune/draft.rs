@@ -63,14 +63,33 @@ impl<'a> Draft<'a> {
     /// Counts the items that the comparison lacks. `repeats` is in order.
     pub fn measure(&mut self, known: KnownSizes, repeats: &[usize]) {
         let first = self.comparison.blocks.len();
+        let density = self.density(known);
         for item in first..self.sizes.items.len() {
-            let block = Block { is_repeat: repeats.binary_search(&item).is_ok(), ..self.block(item, known.get(item)) };
+            let mut block = self.block(item, known.get(item));
+            block.is_repeat = repeats.binary_search(&item).is_ok();
+            if known.get(item).is_none() {
+                block.tokens = (block.tokens as f64 * density).round() as u64;
+                block.cleared_tokens = block.cleared_tokens.map(|tokens| tokens.min(block.tokens));
+            }
             if block.basis == Basis::Unknown {
                 self.of_unknown_size.push(item);
             }
             self.comparison.blocks.push(block);
         }
         self.comparison.rebuild_from(first);
+    }
+
+    /// The provider's tokens for each one that we count, by the results whose sizes it has reported.
+    fn density(&self, known: KnownSizes) -> f64 {
+        let mut reported = 0;
+        let mut counted = 0;
+        for (item, tokens) in self.layout.results.iter().map_while(|&item| Some((item, known.get(item)?))) {
+            if self.sizes.items[item].basis(&self.sizes.counter) == Basis::Counted {
+                reported += tokens;
+                counted += self.sizes.tokens(item);
+            }
+        }
+        if counted == 0 { 1.0 } else { reported as f64 / counted as f64 }
     }
 
     /// The comparison of a draft that need not have been measured.

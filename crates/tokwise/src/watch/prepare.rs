@@ -8,7 +8,7 @@ use super::history::{History, Match, Relation};
 use super::memory::Past;
 use super::record::{Cached, Contents, Repeats, ReportedSizes};
 use super::{Outgoing, Pending, Record, Watcher};
-use crate::cache::KnownSizes;
+use crate::cache::{KnownSizes, Settled};
 use crate::conversation::Settings;
 use crate::fingerprint::{Preamble, of_all};
 use crate::json::Text;
@@ -62,7 +62,11 @@ impl Past {
     fn sizes(&self, history: &History) -> ReportedSizes {
         let Some((record, matched)) = &self.closest else { return ReportedSizes::default() };
         let mut sizes = record.0.sizes.clone();
-        sizes.tokens.truncate(history.items_in(matched.shared));
+        let shared_items = history.items_in(matched.shared);
+        if shared_items < sizes.tokens.len() {
+            sizes.tokens.truncate(shared_items);
+            sizes.cleared_results = None;
+        }
         sizes
     }
 
@@ -148,6 +152,9 @@ impl Watcher {
         let repeated_output = repeated_calls.map(|item| forecast.blocks[item].tokens).sum();
         let adds_only_repeats = new_items.into_iter().all(|item| is_repeat(item) || kinds[item] == Kind::Answer);
 
+        let is_unchanged = first_unsettled == 0 || contents.sizes.cleared_results == Some(cleared_results);
+        let settled = Settled { first_new: first_unsettled, is_unchanged };
+
         past.place(&mut contents, options);
         contents.memory = state.0;
         contents.cached = Cached::by(&forecast);
@@ -165,7 +172,7 @@ impl Watcher {
             link,
             forecast,
             receipt,
-            first_unsettled,
+            settled,
             repeated_output,
             is_needless: repeated_output > 0 && adds_only_repeats,
             may_undo_a_clearing: past.is_store_out_of_reach && past.closest.is_none() && has_old_results,

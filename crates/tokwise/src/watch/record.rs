@@ -72,6 +72,8 @@ pub(super) struct ReportedSizes {
     pub model: u64,
     pub preamble: u64,
     pub tokens: Vec<u64>,
+    /// How many results that request had cleared. `None` where it had more items than these.
+    pub cleared_results: Option<u64>,
 }
 
 /// The calls that ask again for a cleared result, and their results.

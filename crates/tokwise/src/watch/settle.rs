@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::Record;
 use super::memory::Conversations;
 use super::record::{Cached, Contents, ReportedSizes};
-use crate::cache::{Bill, Cause, Comparison, Miss, Observation, Receipt, Reported};
+use crate::cache::{Bill, Cause, Comparison, Miss, Observation, Receipt, Reported, Settled};
 use crate::fingerprint::of_all;
 use crate::{Catalogue, Model, Usage};
 
@@ -28,7 +28,7 @@ pub struct Pending {
     pub(super) forecast: Comparison,
     pub(super) receipt: Receipt,
     /// See [`Reported`] for these three.
-    pub(super) first_unsettled: usize,
+    pub(super) settled: Settled,
     pub(super) is_needless: bool,
     pub(super) may_undo_a_clearing: bool,
     /// The output that the agent spent on asking again for cleared results.
@@ -110,7 +110,7 @@ impl Pending {
         let reported = Reported {
             usage: &usage,
             cleared_by_provider: usage.provider_cleared_tokens.filter(|_| self.asked_provider).unwrap_or(0),
-            first_unsettled: self.first_unsettled,
+            settled: self.settled,
             is_needless: self.is_needless,
             may_undo_a_clearing: self.may_undo_a_clearing,
         };
@@ -172,7 +172,7 @@ impl Pending {
             contents.cached = Cached::by(request);
             if observation.has_settled_sizes {
                 let tokens = request.blocks.iter().map(|block| block.tokens).collect();
-                contents.sizes = ReportedSizes { model: contents.model, preamble: request.blocks[0].slot, tokens };
+                contents.sizes = ReportedSizes { model: contents.model, preamble: request.blocks[0].slot, tokens, cleared_results: Some(self.cleared_results) };
             }
         });
     }
