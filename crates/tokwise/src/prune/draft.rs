@@ -121,7 +121,10 @@ impl<'a> Draft<'a> {
     /// Clears these results too. They are in order.
     pub fn clear(&mut self, items: &[usize]) {
         let Some(&first) = items.first() else { return };
-        items.iter().for_each(|&item| self.set_cleared(item, true));
+        for &item in items {
+            self.set_cleared(item, true);
+            self.candidates.note_cleared(item, &self.sizes, &self.layout);
+        }
         merge(&mut self.cleared, items);
         let later = self.held_back.split_off(self.held_back.partition_point(|&item| item < first));
         self.held_back.extend(later.into_iter().filter(|&item| !self.is_cleared[item]));

@@ -107,6 +107,13 @@ impl Candidates {
         self.count_until(item).checked_sub(1).map_or(0, |last| self.gain_sums[last])
     }
 
+    /// A result that is protected here may be cleared by a request to another model. It then protects less.
+    pub fn note_cleared(&mut self, item: usize, sizes: &Sizes, layout: &Layout) {
+        if layout.results[self.unprotected..self.summed].binary_search(&item).is_ok() {
+            self.protected_tokens = self.protected_tokens + sizes.placeholder() - sizes.tokens(item);
+        }
+    }
+
     /// Drops those that have been cleared, none of which lies before item `first`.
     pub fn drop_cleared(&mut self, first: usize, is_cleared: &[bool]) {
         let staying = self.count_until(first.checked_sub(1));
