@@ -81,12 +81,13 @@ pub(super) fn with_memory(
     }
     family.simulator.look_up(&mut draft.comparison);
 
-    let room = room(draft, gauged, options);
-    let choice = check_may_choose(draft, options).and_then(|()| {
+    if draft.check_may_edit(options).is_ok() && !options.is_retry {
         draft.hold_back(&clearable(draft, &remembered.ever));
         draft.clear_held_back();
-        draft.choose(&family.simulator, room, options)
-    });
+    }
+
+    let room = room(draft, gauged, options);
+    let choice = check_may_choose(draft, options).and_then(|()| draft.choose(&family.simulator, room, options));
     let mut decision = Decision::carry_out(draft, choice);
 
     family.simulator.look_up(&mut draft.comparison);
@@ -94,7 +95,7 @@ pub(super) fn with_memory(
     lineage.note(draft.cleared(), &remembered, &keys);
     let is_cached = !draft.comparison.prompts.sent.marks.is_empty();
     if let Some(last) = draft.layout.last_of_model().filter(|_| is_cached) {
-        family.versions.note(&draft.comparison, last, draft.cleared());
+        family.clearings.note(&draft.comparison, last, draft.cleared());
     }
     if options.policy == Policy::Auto {
         decision.notes = notes(draft, room);
@@ -123,26 +124,28 @@ fn clear_as_before(draft: &mut Draft, family: &Family, remembered: &Remembered, 
     let weighs_cache = options.policy == Policy::Auto && !options.is_retry;
     let items = if options.is_retry {
         &remembered.last_time
-    } else if weighs_cache && !family.versions.is_empty() {
-        family.versions.of(&draft.comparison).unwrap_or_default()
+    } else if weighs_cache {
+        family.clearings.of(&draft.comparison).unwrap_or(&remembered.ever)
     } else {
         &remembered.ever
     };
     draft.clear_only(&clearable(draft, items));
     family.simulator.look_up(&mut draft.comparison);
-    if weighs_cache && draft.comparison.is_rewritten() {
-        find_warmer_version(draft, family, &remembered.ever);
+    let is_in_doubt = draft.comparison.hits.sent.is_some_and(|hit| !hit.is_sure);
+    if weighs_cache && (draft.comparison.is_rewritten() || is_in_doubt) {
+        find_warmer_clearing(draft, family, &remembered.ever);
     }
 }
 
-/// The untouched request would read further than this one. Entries that were written with other results cleared
-/// may still be there, as after a side question that found the cache cold.
-fn find_warmer_version(draft: &mut Draft, family: &Family, ever_cleared: &[usize]) {
+/// The untouched request would read further than this one, or this one's entry is in doubt. Entries that were written
+/// with other results cleared may still be there, as after a side question that found the cache cold.
+fn find_warmer_clearing(draft: &mut Draft, family: &Family, ever_cleared: &[usize]) {
     let price = |draft: &Draft| draft.comparison.tariff.weight(draft.comparison.bills().sent);
-    let first_hit = draft.comparison.hit_items().sent;
+    let warmth = |draft: &Draft| draft.comparison.hits.sent.map(|hit| (hit.item, hit.is_sure));
+    let first_warmth = warmth(draft);
     let mut best = draft.cleared().to_vec();
     let mut best_price = price(draft);
-    for items in [&[], ever_cleared].into_iter().chain(family.versions.all()) {
+    for items in [&[], ever_cleared].into_iter().chain(family.clearings.all()) {
         let mut items = clearable(draft, items);
         draft.clear_only(&items);
         family.simulator.look_up(&mut draft.comparison);
@@ -150,7 +153,7 @@ fn find_warmer_version(draft: &mut Draft, family: &Family, ever_cleared: &[usize
         // Only the entry shows that these results were cleared in this history, so none behind it is taken over.
         items.retain(|&item| Some(item) <= hit);
         draft.clear_only(&items);
-        if hit > first_hit && price(draft) < best_price {
+        if warmth(draft) > first_warmth && price(draft) < best_price {
             best_price = price(draft);
             best = items;
         }

@@ -34,7 +34,7 @@ mod repeats;
 mod replay;
 mod state;
 mod threshold;
-mod versions;
+mod clearings;
 
 use jiff::Timestamp;
 

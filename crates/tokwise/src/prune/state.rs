@@ -1,10 +1,16 @@
 //! What a policy remembers between requests.
+//!
+//! - A *lineage* is one line of history. It knows every result that was cleared on the way.
+//! - A *family* is a conversation with its forks, rewinds and detours. It has one model of the cache.
+//! - A *scope* is a model with one preamble and one set of settings. Requests of two scopes share no cache entry.
+//! - A *clearing* is the set of results with which one scope's entries for a history were written.
+//! - A result is *held back* if its lineage has cleared it, but clearing it in this scope would lose an entry.
 
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::versions::Versions;
+use super::clearings::Clearings;
 use super::{Item, Kind};
 use crate::cache::{Pair, ReleasedEntry, Simulator};
 use crate::json::chain;
@@ -15,8 +21,9 @@ const MOST_ABANDONED: usize = 1024;
 
 /// A policy's memory between the requests of one conversation. It holds hashes and numbers, never text.
 ///
-/// With it the caller passes the conversation unpruned, and what was cleared once is cleared again. Forks and
-/// rewinds of a conversation should use its one state, so that they share its margin.
+/// With it the caller passes the conversation unpruned, and what was cleared once is cleared again, unless `auto`
+/// finds that this would lose a cache entry. Forks and rewinds of a conversation
+/// should use its one state, so that they share its margin.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State(pub(crate) Memory);
 
@@ -38,7 +45,7 @@ pub(crate) struct Lineage {
 /// What a conversation shares with its forks, rewinds and detours.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Family {
-    pub versions: Versions,
+    pub clearings: Clearings,
     pub simulator: Simulator,
 }
 
@@ -95,7 +102,7 @@ impl Memory {
     /// About how many bytes it takes beyond a fixed amount.
     pub fn size(&self) -> usize {
         let Lineage { cleared, sent_whole } = &self.lineage;
-        size_of_val(&cleared[..]) + size_of_val(&sent_whole[..]) + self.family.versions.size()
+        size_of_val(&cleared[..]) + size_of_val(&sent_whole[..]) + self.family.clearings.size()
     }
 }
 
@@ -117,7 +124,7 @@ impl From<ReleasedMemory> for Memory {
         let simulator = Simulator::from_release(entries, Pair { sent: old.bill, untouched: old.plain_bill });
         Self {
             lineage: Lineage { cleared: old.cleared, sent_whole: old.sent_whole },
-            family: Family { versions: Versions::default(), simulator },
+            family: Family { clearings: Clearings::from_release(), simulator },
         }
     }
 }

@@ -50,9 +50,12 @@ impl Past {
         let mut memory = self.closest.as_ref().map(|(record, _)| record.0.memory.clone()).unwrap_or_default();
         let goes_on_from_release = self.previous().is_some_and(|(record, _)| record.0.family.is_none());
         match &self.latest_of_family {
-            Some(latest) => memory.family.clone_from(&latest.0.memory.family),
-            // Version 1 kept a margin for each conversation, which now becomes its family's.
-            None if goes_on_from_release => {}
+            // Version 1 kept the entries and the margin for each conversation, and no other record has them.
+            _ if goes_on_from_release => {}
+            Some(latest) => {
+                let own = std::mem::replace(&mut memory.family, latest.0.memory.family.clone());
+                memory.family.clearings.adopt_last(&own.clearings);
+            }
             None => memory.family.simulator.forget_margins(),
         }
         memory
