@@ -4,7 +4,7 @@ use super::Query;
 use super::record::Contents;
 use crate::fingerprint::of_all;
 use crate::json::chain;
-use crate::prune::{Item, Outline};
+use crate::prune::{Item, Kind, Outline};
 
 /// How many of a request's newest messages an earlier request may have ended at.
 const SEARCH_DEPTH: usize = 128;
@@ -17,8 +17,8 @@ pub(super) struct History {
     starts: Vec<usize>,
     /// For each item, a hash of the history up to it without the reasoning, which clients drop on a change of model.
     gists: Vec<u64>,
-    /// The gist up to the end of the first answer. Forks and rewinds share it, but two conversations that merely
-    /// open with the same words do not.
+    /// The gist up to the first tool call, or without one up to the first answer. Forks and rewinds share it, but two
+    /// conversations that open with the same scripted exchange do not.
     pub family: u64,
     pub has_answer: bool,
 }
@@ -55,13 +55,13 @@ impl History {
             let before = gists[gists.len() - 1];
             gists.push(if item.is_reasoning() { before } else { chain(before, hash(item)) });
         }
-        let opening = items.iter().take_while(|item| !item.kind.is_of_model()).count();
-        let first_answer = items[opening..].iter().take_while(|item| item.kind.is_of_model()).count();
+        let first_answer = items.iter().position(|item| item.kind.is_of_model() && !item.is_reasoning());
+        let first_call = items.iter().position(|item| item.kind == Kind::Call);
         Self {
             messages: link.into_iter().chain(messages).collect(),
             starts: link.map(|_| starts[0]).into_iter().chain(starts.iter().copied()).collect(),
-            family: gists[opening + first_answer - 1],
-            has_answer: first_answer > 0,
+            family: gists[first_call.or(first_answer).unwrap_or(items.len() - 1)],
+            has_answer: first_answer.is_some(),
             gists,
         }
     }
