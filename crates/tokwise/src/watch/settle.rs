@@ -203,7 +203,10 @@ impl Pending {
             ..Contents::default()
         }));
         conversations.keep(&record);
-        conversations.share(&record);
+        // A client that sends whole histories will hardly use its links, which would only crowd the store.
+        if self.link.is_some() || self.previous.is_none() {
+            conversations.share(&record);
+        }
     }
 }
 
