@@ -25,11 +25,7 @@ pub struct Entry {
 impl Entry {
     /// A tool call whose saving is modelled. Debt is kept for each `source`.
     pub fn call(source: &str, tool: &str, tokenizer: &str, baseline: Baseline, saving: Saving) -> Self {
-        let baseline = match baseline {
-            Baseline::Reference => "reference",
-            Baseline::FullFile => "full-file",
-            _ => "other",
-        };
+        let baseline = baseline.name();
         let now = Timestamp::now();
         let call = CallRow {
             id: new_id(now),

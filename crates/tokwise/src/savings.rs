@@ -33,6 +33,16 @@ pub enum Baseline {
     FullFile,
 }
 
+impl Baseline {
+    /// A short stable name, such as `full-file`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reference => "reference",
+            Self::FullFile => "full-file",
+        }
+    }
+}
+
 /// The sizes of one call, in tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ToolCall {

@@ -119,7 +119,8 @@ pub fn cause_name(cause: &Cause) -> String {
             let why = match why {
                 Some("expired") => "the lifetime ran out",
                 Some("model-changed") => "the model changed",
-                _ => "no cause in the transcript",
+                Some("unknown") | None => "no cause in the transcript",
+                Some(other) => other,
             };
             format!("{} cache {}: {why}", grouped(cause.count), if cause.count == 1 { "miss" } else { "misses" })
         }
