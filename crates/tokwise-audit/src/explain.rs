@@ -6,13 +6,10 @@
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 use tokwise::cache::{Cause, Lifetime, Miss, Terms};
-use tokwise::{Catalogue, Model};
+use tokwise::{Catalogue, Model, Usage};
 
 use crate::history::History;
 use crate::thread::{Request, Thread};
-
-/// Prices are stated for this many tokens.
-const TOKENS_A_PRICE: f64 = 1e6;
 
 pub(crate) struct Priced<'c> {
     pub model: Option<&'c Model>,
@@ -146,8 +143,12 @@ pub(crate) fn burdens(thread: &Thread, history: &History, priced: &[Priced]) -> 
 fn uncached_cost(request: &Request, priced: &Priced, tokens: u64) -> f64 {
     let input = u64::from(request.figures.input);
     let read = u64::from(request.figures.read);
-    let read_price = priced.model.and_then(|model| model.prices_on(priced.day)?.rates_for(input).cache_read);
-    let unread_dollars = (priced.input_cost - float(read_price) * read as f64 / TOKENS_A_PRICE).max(0.0);
+    let mut only_reads = Usage::new(read, 0);
+    only_reads.cache_read_tokens = Some(read);
+    only_reads.prompt_tokens = Some(input);
+    only_reads.services = request.figures.usage().services;
+    let read_cost = priced.model.and_then(|model| only_reads.input_cost(model, priced.day));
+    let unread_dollars = (priced.input_cost - float(read_cost)).max(0.0);
     let unread = input.saturating_sub(read).max(1);
     unread_dollars / unread as f64 * tokens.min(unread) as f64
 }
