@@ -244,37 +244,49 @@ impl Observation {
 
     /// The real bill, with each of its cuts moved by as much as the two forecasts differ there.
     fn untouched_bill(&self, reported: &Reported, is_one_pass: bool) -> Bill {
-        let real = self.bills.sent;
-        let model = self.comparison.bills();
-        let moved = |part: fn(Bill) -> u64| (part(real) + part(model.untouched)).saturating_sub(part(model.sent));
         let by_provider = reported.cleared_by_provider;
-        let hits = self.comparison.hit_items();
-
-        let read = if by_provider > 0 {
-            // We cannot see where the provider cleared, so any miss is taken for the price of that.
-            real.read.max(model.untouched.read)
-        } else if hits.sent != hits.untouched && is_one_pass {
-            model.untouched.read
-        } else {
-            moved(|bill| bill.read)
-        };
-        let long = if model.sent.written_long > 0 && real.written_long == 0 && !self.comparison.is_retimed() {
-            // The provider billed the short lifetime for a long mark, and would have for the untouched request too.
-            0
-        } else if model.untouched.written_long == 0 {
-            0
-        } else if model.untouched.written_short == 0 {
-            u64::MAX
-        } else if self.comparison.is_retimed() {
-            model.untouched.written_long
-        } else {
-            moved(|bill| bill.written_long)
-        };
-        let bill = Bill::cut(read, long, moved(Bill::cached) + by_provider, moved(Bill::total) + by_provider);
+        let read = self.untouched_read(by_provider, is_one_pass);
+        let cached = self.moved(Bill::cached) + by_provider;
+        let total = self.moved(Bill::total) + by_provider;
+        let bill = Bill::cut(read, self.untouched_long_write(cached.saturating_sub(read)), cached, total);
 
         let is_automatic = self.comparison.terms.style == CacheStyle::Automatic;
-        let reports_writes = reported.usage.cache_write_tokens.is_some() && (real.written() > 0 || !is_automatic);
+        let has_written = self.bills.sent.written() > 0;
+        let reports_writes = reported.usage.cache_write_tokens.is_some() && (has_written || !is_automatic);
         if reports_writes { bill } else { bill.without_writes() }
+    }
+
+    /// One part of the real bill, plus what the untouched forecast has more of it than the sent one.
+    fn moved(&self, part: fn(Bill) -> u64) -> u64 {
+        let model = self.comparison.bills();
+        (part(self.bills.sent) + part(model.untouched)).saturating_sub(part(model.sent))
+    }
+
+    fn untouched_read(&self, cleared_by_provider: u64, is_one_pass: bool) -> u64 {
+        let expected = self.comparison.bills().untouched.read;
+        if cleared_by_provider > 0 {
+            // We cannot see where the provider cleared, so any miss is taken for the price of that.
+            return self.bills.sent.read.max(expected);
+        }
+        let hits = self.comparison.hit_items();
+        let reads_another_entry = hits.sent != hits.untouched;
+        if reads_another_entry && is_one_pass { expected } else { self.moved(|bill| bill.read) }
+    }
+
+    /// How many of the `written` tokens the untouched request would have written for the long lifetime.
+    fn untouched_long_write(&self, written: u64) -> u64 {
+        let model = self.comparison.bills();
+        let is_retimed = self.comparison.is_retimed();
+        // A provider that bills the short lifetime for a long mark would do so for the untouched request too.
+        let ignores_long_marks = model.sent.written_long > 0 && self.bills.sent.written_long == 0 && !is_retimed;
+        if ignores_long_marks || model.untouched.written_long == 0 {
+            return 0;
+        }
+        if model.untouched.written_short == 0 {
+            return written;
+        }
+        // The marks are mixed. Where we have retimed them, the real bill does not show where the long ones end.
+        if is_retimed { model.untouched.written_long } else { self.moved(|bill| bill.written_long) }
     }
 
     /// The real bill is priced as uncached, so the cleared tokens are too. A rewrite is still charged.

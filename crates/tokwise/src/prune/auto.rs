@@ -44,30 +44,31 @@ pub(super) fn choose(situation: &Situation, options: &Options) -> Result<Choice,
     let mut entries: Vec<Option<usize>> = sure.map(|entry| Some(entry.item)).chain([hit, None]).collect();
     entries.sort_unstable();
 
-    let mut best = Err(Reason::CacheIsWarm);
+    let mut best = None;
     let mut best_worth = 0.0;
+    let mut refusal = Reason::CacheIsWarm;
     for entry in entries {
         let staying = candidates.gain_until(entry);
-        let gain_until = |item: usize| candidates.gain_until(Some(item)).saturating_sub(staying);
-        let gain = gain_until(usize::MAX);
-        if gain == 0 || gain < options.minimum || leaves_the_cache(comparison, gain_until) {
+        let removed_until = |item: usize| candidates.gain_until(Some(item)).saturating_sub(staying);
+        let gain = removed_until(usize::MAX);
+        if gain == 0 || gain < options.minimum || leaves_the_cache(comparison, removed_until) {
             continue;
         }
-        let bill = prompts.sent.bill_if_smaller(entry, terms, gain_until);
+        let bill = prompts.sent.bill_if_smaller(entry, terms, removed_until);
         let price = tariff.weight(bill);
         let worth = HORIZON * tariff.read_weight(bill) * gain as f64 - (price - price_of_keeping);
         if price > allowance || worth < best_worth {
             continue;
         }
         if last_of_unknown_size > entry {
-            best = Err(Reason::UnknownSize);
+            refusal = Reason::UnknownSize;
             continue;
         }
         let reason = if entry == hit { Reason::NoCacheToLose } else { Reason::PaysBack };
-        best = Ok(Choice { behind: entry, reason });
+        best = Some(Choice { behind: entry, reason });
         best_worth = worth;
     }
-    best
+    best.ok_or(refusal)
 }
 
 /// Whether a clearing takes the prompt under the cache's minimum at a loss. Such a prompt is billed in full until

@@ -91,7 +91,8 @@ impl<'a> Request<'a> {
             return Ok(());
         }
         let written = Request::parse_as(self.body, self.api);
-        if written.is_ok_and(|written| written.content_and_spans() == self.content_and_spans()) {
+        let content = |request: &Request| request.fingerprint(request.messages.len());
+        if written.is_ok_and(|written| content(&written) == content(self) && written.spans() == self.spans()) {
             return Ok(());
         }
         let cause = "the request was changed after it was read, so its body cannot be pruned; \
@@ -99,10 +100,10 @@ impl<'a> Request<'a> {
         Err(Error::Shape { pointer: String::new(), cause: cause.into() })
     }
 
-    fn content_and_spans(&self) -> (u64, Vec<[Option<Range<usize>>; 2]>) {
+    /// The places in the body that pruning may replace.
+    fn spans(&self) -> Vec<Option<Range<usize>>> {
         let results = self.messages.iter().flat_map(|message| message.results());
-        let spans = results.map(|result| [result.payload.clone(), result.media.clone()]);
-        (self.fingerprint(self.messages.len()), spans.collect())
+        results.flat_map(|result| [result.payload.clone(), result.media.clone()]).collect()
     }
 }
 

@@ -30,6 +30,7 @@ use jiff::Timestamp;
 
 use history::History;
 use memory::Conversations;
+use prepare::Prepared;
 pub use record::Record;
 pub use settle::{Outcome, Pending};
 pub use store::{Keys, Query, Store};
@@ -108,12 +109,12 @@ impl Watcher {
         let _turn = history.has_answer.then(|| self.conversations.lock(history.family));
         let past = self.conversations.recall(&history, &contents);
         options.is_frozen = past.is_store_out_of_reach;
-        let (mut outgoing, clears_anew) = self.prepare(outline, &history, contents.clone(), &past, &options)?;
+        let Prepared { mut outgoing, clears_anew } = self.prepare(outline, &history, contents.clone(), &past, &options)?;
         let is_shared = !past.is_store_out_of_reach && self.conversations.share(&outgoing.pending.record);
         // A clearing that the next proxy cannot know of would be undone by it.
         if clears_anew && !is_shared {
             options.is_frozen = true;
-            (outgoing, _) = self.prepare(self.outline(request)?, &history, contents, &past, &options)?;
+            outgoing = self.prepare(self.outline(request)?, &history, contents, &past, &options)?.outgoing;
         }
         self.conversations.keep(&outgoing.pending.record);
         Ok(outgoing)

@@ -105,8 +105,13 @@ impl Past {
     }
 }
 
+pub(super) struct Prepared {
+    pub outgoing: Outgoing,
+    pub clears_anew: bool,
+}
+
 impl Watcher {
-    /// `contents` is from [`describe`]. Also returns whether anything new is cleared.
+    /// `contents` is from [`describe`].
     pub(super) fn prepare(
         &self,
         outline: Outline,
@@ -114,7 +119,7 @@ impl Watcher {
         mut contents: Contents,
         past: &Past,
         options: &Options,
-    ) -> Result<(Outgoing, bool)> {
+    ) -> Result<Prepared> {
         let request = outline.request;
         let kinds: Vec<Kind> = outline.sizes.items.iter().map(|item| item.kind).collect();
         let is_of_tool = |item: &usize| kinds[*item] == Kind::Call || kinds[*item].is_result();
@@ -166,7 +171,7 @@ impl Watcher {
         let edited = past.previous().map(|(_, matched)| matched).filter(|matched| matched.relation == Relation::Edits);
         let link = link(request);
         let index_in_body =
-            |message: usize| request.opening_messages().len() + message.saturating_sub(link.iter().len());
+            |message: usize| request.opening_messages().len() + message.saturating_sub(usize::from(link.is_some()));
         let pending = Pending {
             conversations: AssertUnwindSafe(Arc::downgrade(&self.conversations)),
             record: Record(Arc::new(contents)),
@@ -186,6 +191,7 @@ impl Watcher {
             asked_provider: options.provider_clearing,
         };
         let body = if let Cow::Owned(body) = pruned.body { Some(body) } else { None };
-        Ok((Outgoing { body, needs_beta_header: pruned.needs_beta_header, reason, notes, pending }, clears_anew))
+        let outgoing = Outgoing { body, needs_beta_header: pruned.needs_beta_header, reason, notes, pending };
+        Ok(Prepared { outgoing, clears_anew })
     }
 }
