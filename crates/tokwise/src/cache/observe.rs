@@ -177,6 +177,19 @@ impl Observation {
             std::cmp::Ordering::Less => self.read_less_than_expected(found, reported.may_undo_a_clearing),
         }
         self.comparison.hits.sent = found;
+        let was_known = expected.is_some_and(|expected| expected.is_sure && Some(expected) == found);
+        if let Some(found) = found.filter(|found| found.is_sure && !was_known) {
+            self.correct_size_of_entry(found);
+        }
+    }
+
+    /// We did not see this entry being written, so it may end a little earlier than we take it to. A rewrite from
+    /// there is priced right all the same once its size is the reported one. Automatic caches round that size.
+    fn correct_size_of_entry(&mut self, entry: Hit) {
+        if self.has_settled_sizes && self.comparison.terms.charges_writes() {
+            sizes::settle_prefix(&mut self.comparison.blocks, entry.item, self.bills.sent.read);
+            self.comparison.rebuild_from(0);
+        }
     }
 
     /// The entry is now sure, and so is its untouched twin.

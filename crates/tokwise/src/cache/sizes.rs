@@ -60,7 +60,8 @@ pub(super) fn settle(blocks: &mut [Block], settled: Settled, reported: u64) -> b
         return false;
     }
     let first_new = settled.first_new.min(blocks.len());
-    let has_uncounted = blocks[first_new..].iter().any(|block| block.cleared_tokens.is_none() && block.basis != Basis::Counted);
+    let has_uncounted =
+        blocks[first_new..].iter().any(|block| block.cleared_tokens.is_none() && block.basis != Basis::Counted);
     if settled.is_unchanged && (missing < 0 || !has_uncounted) {
         scale_to_the_providers_tokenizer(&mut blocks[first_new..], missing);
     }
@@ -69,6 +70,15 @@ pub(super) fn settle(blocks: &mut [Block], settled: Settled, reported: u64) -> b
     let rest = unexplained(blocks);
     give_to_the_framing(blocks, rest);
     true
+}
+
+/// Makes the sent sizes up to this block add up to `tokens`, and keeps the sum of all.
+pub(super) fn settle_prefix(blocks: &mut [Block], last: usize, tokens: u64) {
+    let sum = |blocks: &[Block]| blocks.iter().map(Block::sent_tokens).sum::<u64>() as i64;
+    let (prefix, rest) = blocks.split_at_mut(last + 1);
+    let before = sum(prefix);
+    give_to_the_framing(prefix, tokens as i64 - before);
+    give_to_the_framing(rest, before - sum(prefix));
 }
 
 /// Does nothing where every block could be counted.
@@ -118,7 +128,8 @@ mod tests {
         };
         let mut blocks =
             [block(1_000, Basis::Counted, false), block(20, basis, false), block(5_000, Basis::Counted, true)];
-        settle(&mut blocks, Settled { first_new: 1, is_unchanged: true }, reported).then(|| blocks.map(|block| block.tokens).to_vec())
+        settle(&mut blocks, Settled { first_new: 1, is_unchanged: true }, reported)
+            .then(|| blocks.map(|block| block.tokens).to_vec())
     }
 
     #[test]

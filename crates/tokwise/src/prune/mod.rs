@@ -22,6 +22,7 @@
 
 mod auto;
 mod body;
+mod clearings;
 mod decide;
 mod draft;
 mod item;
@@ -34,7 +35,6 @@ mod repeats;
 mod replay;
 mod state;
 mod threshold;
-mod clearings;
 
 use jiff::Timestamp;
 

@@ -109,7 +109,8 @@ impl Watcher {
         let _turn = history.has_answer.then(|| self.conversations.lock(history.family));
         let past = self.conversations.recall(&history, &contents);
         options.is_frozen = past.is_store_out_of_reach;
-        let Prepared { mut outgoing, clears_anew } = self.prepare(outline, &history, contents.clone(), &past, &options)?;
+        let Prepared { mut outgoing, clears_anew } =
+            self.prepare(outline, &history, contents.clone(), &past, &options)?;
         let is_shared = !past.is_store_out_of_reach && self.conversations.share(&outgoing.pending.record);
         // A clearing that the next proxy cannot know of would be undone by it.
         if clears_anew && !is_shared {

@@ -172,7 +172,12 @@ impl Pending {
             contents.cached = Cached::by(request);
             if observation.has_settled_sizes {
                 let tokens = request.blocks.iter().map(|block| block.tokens).collect();
-                contents.sizes = ReportedSizes { model: contents.model, preamble: request.blocks[0].slot, tokens, cleared_results: Some(self.cleared_results) };
+                contents.sizes = ReportedSizes {
+                    model: contents.model,
+                    preamble: request.blocks[0].slot,
+                    tokens,
+                    cleared_results: Some(self.cleared_results),
+                };
             }
         });
     }
