@@ -62,13 +62,16 @@ pub(super) fn settle(blocks: &mut [Block], settled: Settled, reported: u64) -> b
     let first_new = settled.first_new.min(blocks.len());
     let has_uncounted =
         blocks[first_new..].iter().any(|block| block.cleared_tokens.is_none() && block.basis != Basis::Counted);
-    if settled.is_unchanged && (missing < 0 || !has_uncounted) {
+    if missing < 0 || (settled.is_unchanged && !has_uncounted) {
         scale_to_the_providers_tokenizer(&mut blocks[first_new..], missing);
     }
     let rest = unexplained(blocks);
     give_to_the_least_known(&mut blocks[first_new..], rest);
     let rest = unexplained(blocks);
     give_to_the_framing(blocks, rest);
+    // If the results alone are larger than the whole prompt, older ones were taken for too large.
+    let rest = unexplained(blocks);
+    scale_to_the_providers_tokenizer(blocks, rest);
     true
 }
 
