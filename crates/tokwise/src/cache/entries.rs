@@ -32,41 +32,31 @@ struct Entry {
     /// Version 1 of the state kept neither this nor the lifetime. Such an entry takes both from its next reader.
     scope: Option<u32>,
     is_long: bool,
+    /// We have seen a mark at its end. If not, it may be short though a long mark has found it.
+    is_marked: bool,
     /// Until when it is surely there, and until when it may be.
     sure_until: i64,
     expiry: i64,
 }
 
 /// A state holds dozens of entries, so they are stored without the names of their fields.
-type StoredEntry = (usize, u64, Option<u32>, bool, i64, i64);
+type StoredEntry = (usize, u64, Option<u32>, bool, bool, i64, i64);
 /// An entry of version 1: its item, prefix and expiry.
 pub(crate) type ReleasedEntry = (usize, u64, i64);
 
 impl From<StoredEntry> for Entry {
-    fn from((item, prefix, scope, is_long, sure_until, expiry): StoredEntry) -> Self {
-        Self { item, prefix, scope, is_long, sure_until, expiry }
+    fn from((item, prefix, scope, is_long, is_marked, sure_until, expiry): StoredEntry) -> Self {
+        Self { item, prefix, scope, is_long, is_marked, sure_until, expiry }
     }
 }
 
 impl From<Entry> for StoredEntry {
     fn from(entry: Entry) -> Self {
-        (entry.item, entry.prefix, entry.scope, entry.is_long, entry.sure_until, entry.expiry)
+        (entry.item, entry.prefix, entry.scope, entry.is_long, entry.is_marked, entry.sure_until, entry.expiry)
     }
 }
 
 impl Entry {
-    /// An entry that was written or read just now.
-    fn new(prompt: &Prompt, hit: Hit, terms: &Terms, now: i64) -> Self {
-        Self {
-            item: hit.item,
-            prefix: prompt.prefixes[hit.item].hash,
-            scope: Some(prompt.scope()),
-            is_long: hit.lifetime == Lifetime::Long,
-            sure_until: if hit.is_sure { now + terms.usual_seconds(hit.lifetime) } else { 0 },
-            expiry: now + terms.most_seconds(hit.lifetime),
-        }
-    }
-
     fn starts(&self, prompt: &Prompt) -> bool {
         let has_prefix = prompt.prefixes.get(self.item).is_some_and(|prefix| prefix.hash == self.prefix);
         has_prefix && self.scope.is_none_or(|scope| scope == prompt.scope())
@@ -95,8 +85,15 @@ pub(crate) struct Entries {
 
 impl Entries {
     pub fn from_release(entries: Vec<ReleasedEntry>) -> Self {
-        let entry =
-            |(item, prefix, expiry)| Entry { item, prefix, scope: None, is_long: false, sure_until: expiry, expiry };
+        let entry = |(item, prefix, expiry)| Entry {
+            item,
+            prefix,
+            scope: None,
+            is_long: false,
+            is_marked: true,
+            sure_until: expiry,
+            expiry,
+        };
         Self { kept: entries.into_iter().map(entry).collect(), forgotten: Vec::new() }
     }
 
@@ -140,7 +137,7 @@ impl Entries {
         // What is put last is kept longest.
         used.sort_by_key(|found| is_marked(found.item));
         for found in used {
-            self.put(Entry::new(prompt, Hit { is_sure: found.is_sure || is_automatic, ..found }, terms, now));
+            self.renew(prompt, Hit { is_sure: found.is_sure || is_automatic, ..found }, terms, now);
         }
 
         let writing = &prompt.marks[prompt.marks.len().saturating_sub(MOST_WRITES)..];
@@ -148,7 +145,7 @@ impl Entries {
         let mut written = Vec::new();
         for mark in writing.iter().filter(is_written) {
             let made = Hit { item: mark.item, is_sure: !mark.is_inside, lifetime: mark.lifetime };
-            self.put(Entry::new(prompt, made, terms, now));
+            self.renew(prompt, made, terms, now);
             written.push(prompt.prefixes[mark.item].hash);
         }
         self.make_room();
@@ -158,7 +155,7 @@ impl Entries {
     /// Adds an entry that we did not see being written. One that is known keeps what is known of it.
     pub fn add(&mut self, prompt: &Prompt, hit: Hit, terms: &Terms, now: i64) {
         if prompt.prefixes[hit.item].tokens >= terms.minimum {
-            self.put(Entry::new(prompt, hit, terms, now));
+            self.renew(prompt, hit, terms, now);
         }
     }
 
@@ -183,6 +180,23 @@ impl Entries {
     /// Takes over those of the other entries that this prompt starts with.
     pub fn adopt(&mut self, other: &Self, prompt: &Prompt) {
         other.kept.iter().filter(|entry| entry.starts(prompt)).for_each(|&entry| self.put(entry));
+    }
+
+    /// Notes that an entry was written or read just now.
+    fn renew(&mut self, prompt: &Prompt, hit: Hit, terms: &Terms, now: i64) {
+        let prefix = prompt.prefixes[hit.item].hash;
+        let was_marked = || self.kept.iter().any(|known| known.prefix == prefix && known.is_marked);
+        let is_marked = prompt.marks.iter().any(|mark| mark.item == hit.item) || was_marked();
+        let sure_lifetime = if is_marked { hit.lifetime } else { Lifetime::Short };
+        self.put(Entry {
+            item: hit.item,
+            prefix,
+            scope: Some(prompt.scope()),
+            is_long: hit.lifetime == Lifetime::Long,
+            is_marked,
+            sure_until: if hit.is_sure { now + terms.usual_seconds(sure_lifetime) } else { 0 },
+            expiry: now + terms.most_seconds(hit.lifetime),
+        });
     }
 
     /// Makes it the newest entry. Requests can end out of order, so its times only ever grow.
