@@ -211,7 +211,8 @@ impl Entries {
     }
 
     fn make_room(&mut self) {
-        for entry in self.kept.drain(..self.kept.len().saturating_sub(MOST_ENTRIES)) {
+        while self.kept.len() > MOST_ENTRIES {
+            let entry = take_most_crowded(&mut self.kept, |entry| entry.scope);
             let Some(scope) = entry.scope else { continue };
             match self.forgotten.iter_mut().find(|forgotten| forgotten.scope == scope) {
                 Some(forgotten) => {
@@ -223,6 +224,16 @@ impl Entries {
         }
         self.forgotten.drain(..self.forgotten.len().saturating_sub(MOST_ENTRIES));
     }
+}
+
+/// Removes the first element of the scope that has the most, so that many forks do not push out a detour's few.
+///
+/// # Panics
+/// If the list is empty.
+pub(crate) fn take_most_crowded<T, S: PartialEq>(list: &mut Vec<T>, scope: impl Fn(&T) -> S) -> T {
+    let crowd = |place: &usize| list.iter().filter(|other| scope(other) == scope(&list[*place])).count();
+    let place = (0..list.len()).rev().max_by_key(crowd).unwrap_or(0);
+    list.remove(place)
 }
 
 /// The entries that unrelated conversations can share, such as the one behind a system prompt.

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::cache::Comparison;
+use crate::cache::{Comparison, take_most_crowded};
 
 const MOST_CLEARINGS: usize = 12;
 
@@ -72,8 +72,10 @@ impl Clearings {
             Clearing { scope: prompt.scope(), item, prefix: prompt.prefixes[item].hash, cleared: cleared.to_vec() };
         self.kept.retain(|old| !old.has_place_of(&clearing));
         self.kept.push(clearing);
-        self.is_incomplete |= self.kept.len() > MOST_CLEARINGS;
-        self.kept.drain(..self.kept.len().saturating_sub(MOST_CLEARINGS));
+        while self.kept.len() > MOST_CLEARINGS {
+            take_most_crowded(&mut self.kept, |clearing| clearing.scope);
+            self.is_incomplete = true;
+        }
     }
 
     /// About how many bytes it takes.
