@@ -141,7 +141,7 @@ impl Entries {
         }
 
         let writing = &prompt.marks[prompt.marks.len().saturating_sub(MOST_WRITES)..];
-        let is_written = |mark: &&Mark| Some(mark.item) > hit && prompt.prefixes[mark.item].tokens >= terms.minimum;
+        let is_written = |mark: &&Mark| Some(mark.item) > hit && prompt.may_reach_minimum(mark.item, terms);
         let mut written = Vec::new();
         for mark in writing.iter().filter(is_written) {
             let made = Hit { item: mark.item, is_sure: !mark.is_inside, lifetime: mark.lifetime };
@@ -154,7 +154,7 @@ impl Entries {
 
     /// Adds an entry that we did not see being written. One that is known keeps what is known of it.
     pub fn add(&mut self, prompt: &Prompt, hit: Hit, terms: &Terms, now: i64) {
-        if prompt.prefixes[hit.item].tokens >= terms.minimum {
+        if prompt.may_reach_minimum(hit.item, terms) {
             self.renew(prompt, hit, terms, now);
         }
     }

@@ -53,6 +53,8 @@ pub(crate) struct Prefix {
     pub hash: u64,
     pub tokens: u64,
     position: usize,
+    /// It holds something that may be of any size.
+    may_be_larger: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +79,7 @@ impl Prompt {
             hash: chain(before.map_or(self.model, |before| before.hash), chain(block.slot, payload)),
             tokens: before.map_or(0, |before| before.tokens) + tokens,
             position: block.position,
+            may_be_larger: block.basis == Basis::Unknown || before.is_some_and(|before| before.may_be_larger),
         });
     }
 
@@ -92,6 +95,11 @@ impl Prompt {
 
     pub fn total(&self) -> u64 {
         self.prefixes.last().map_or(0, |last| last.tokens)
+    }
+
+    /// Whether the prompt up to the end of this item may be large enough to be cached.
+    pub fn may_reach_minimum(&self, item: usize, terms: &Terms) -> bool {
+        self.prefixes[item].tokens >= terms.minimum || self.prefixes[item].may_be_larger
     }
 
     /// The mark from which an entry at the end of this item would be found, if any.

@@ -79,6 +79,9 @@ pub(super) fn settle(blocks: &mut [Block], settled: Settled, reported: u64) -> b
 pub(super) fn settle_prefix(blocks: &mut [Block], last: usize, tokens: u64) {
     let sum = |blocks: &[Block]| blocks.iter().map(Block::sent_tokens).sum::<u64>() as i64;
     let (prefix, rest) = blocks.split_at_mut(last + 1);
+    if rest.iter().all(|block| block.is_result) {
+        return;
+    }
     let before = sum(prefix);
     give_to_the_framing(prefix, tokens as i64 - before);
     give_to_the_framing(rest, before - sum(prefix));
