@@ -242,7 +242,9 @@ impl Observation {
         let marks = prompt.marks.iter().map(|mark| mark.item);
         let known = hits.each().flatten().map(|hit| hit.item).chain(marks).chain([0]);
         let is_near = |item: &usize| distance(item) as f64 <= NEAR_SHARE * read as f64 + NEAR_TOKENS;
-        let known_place = known.filter(is_near).min_by_key(distance);
+        let is_exact = |item: &usize| distance(item) as f64 <= SIZE_ERROR * read as f64;
+        let expected_place = hits.sent.map(|hit| hit.item).filter(is_exact);
+        let known_place = expected_place.or_else(|| known.filter(is_near).min_by_key(distance));
         // Elsewhere, too late a place is the safe mistake: a clearing behind it cannot lose the real entry.
         let most_tokens = (read as f64 * (1.0 + SIZE_ERROR)) as u64;
         let latest_place = || prompt.prefixes.partition_point(|prefix| prefix.tokens <= most_tokens).saturating_sub(1);

@@ -12,7 +12,7 @@ use super::{Answers, Comparison, Hit, Observation, Pair, ReleasedEntry, SharedEn
 /// The margins of this many models are kept. A dropped one starts again from nothing.
 const MOST_MARGINS: usize = 16;
 /// The share of the margin that may be spent. The rest covers the error in the size of a request's new content.
-const SPENDABLE: f64 = 0.95;
+const SPENDABLE: f64 = 0.9;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Simulator {
