@@ -97,6 +97,17 @@ impl Entries {
         Self { kept: entries.into_iter().map(entry).collect(), forgotten: Vec::new() }
     }
 
+    pub fn has_released(&self) -> bool {
+        self.kept.iter().any(|entry| entry.scope.is_none())
+    }
+
+    /// Gives the entries of version 1 that start one prompt the hashes of the other, which has the same items.
+    pub fn rename_released(&mut self, from: &Prompt, to: &Prompt) {
+        for entry in self.kept.iter_mut().filter(|entry| entry.scope.is_none() && entry.starts(from)) {
+            entry.prefix = to.prefixes[entry.item].hash;
+        }
+    }
+
     /// The entries that this prompt could read, in no order.
     pub fn reachable(&self, prompt: &Prompt, terms: &Terms, now: i64) -> impl Iterator<Item = Hit> {
         let live = self.kept.iter().filter(move |entry| now < entry.expiry && entry.starts(prompt));

@@ -55,6 +55,19 @@ impl Simulator {
         }
     }
 
+    pub fn has_released_entries(&self) -> bool {
+        self.entries.each().any(Entries::has_released)
+    }
+
+    /// Finds this request's entries among those of version 1, which knew its first block by `released_slot`.
+    pub fn migrate_released_entries(&mut self, comparison: &Comparison, released_slot: u64) {
+        let mut released = comparison.clone();
+        released.blocks[0].slot = released_slot;
+        released.rebuild_from(0);
+        self.entries.sent.rename_released(&released.prompts.sent, &comparison.prompts.sent);
+        self.entries.untouched.rename_released(&released.prompts.untouched, &comparison.prompts.untouched);
+    }
+
     /// For another family, which shares the provider's cache but has earned no margin yet.
     pub fn forget_margins(&mut self) {
         self.margins.clear();

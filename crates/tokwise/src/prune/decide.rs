@@ -76,6 +76,9 @@ pub(super) fn with_memory(
         family.simulator.take_sent_for_untouched(&draft.comparison);
     }
     clear_as_before(draft, family, &remembered, options);
+    if let Some(first) = draft.sizes.items.first().filter(|_| family.simulator.has_released_entries()) {
+        family.simulator.migrate_released_entries(&draft.comparison, first.released_slot());
+    }
     if options.lifetime != Lifetime::None {
         family.simulator.presume_unseen(&draft.comparison, answers);
     }

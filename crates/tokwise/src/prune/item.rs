@@ -114,6 +114,13 @@ impl<'a> Item<'a> {
         })
     }
 
+    /// The slot under version 1 of the state, where the tool choice was part of every provider's preamble.
+    pub(super) fn released_slot(&self) -> u64 {
+        let Source::Preamble { conversation, .. } = self.source else { return self.identity().slot };
+        let source = Source::Preamble { conversation, is_apart_by_tool_choice: true };
+        Self { kind: self.kind, source, identity: None }.identity().slot
+    }
+
     pub(crate) fn is_reasoning(&self) -> bool {
         matches!(self.part(), Some(Content::Reasoning(_)))
     }
