@@ -122,6 +122,11 @@ impl Observation {
     fn correct_sizes(&mut self, reported: u64, settled: Settled) {
         self.has_settled_sizes = sizes::settle(&mut self.comparison.blocks, settled, reported);
         self.comparison.rebuild_from(0);
+        // A document may have turned out too small for the entry that was presumed behind it.
+        let Comparison { hits, prompts, terms, .. } = &mut self.comparison;
+        for (hit, prompt) in hits.each_mut().zip(prompts.each()) {
+            hit.take_if(|hit| !prompt.may_reach_minimum(hit.item, terms));
+        }
     }
 
     fn correct_marks(&mut self, usage: &Usage) {

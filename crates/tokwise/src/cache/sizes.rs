@@ -72,6 +72,9 @@ pub(super) fn settle(blocks: &mut [Block], settled: Settled, reported: u64) -> b
     // If the results alone are larger than the whole prompt, older ones were taken for too large.
     let rest = unexplained(blocks);
     scale_to_the_providers_tokenizer(blocks, rest);
+    for block in blocks.iter_mut().filter(|block| block.cleared_tokens.is_none()) {
+        block.basis = block.basis.min(Basis::Guessed);
+    }
     true
 }
 
