@@ -5,19 +5,19 @@ use std::net::TcpStream;
 
 use serde_json::json;
 
-use crate::rig::{Rig, all_to, answer, auto, cleared_in, conversation};
+use crate::rig::{Rig, all_to, answer, auto, cleared_in, conversation, uncached_conversation};
 use crate::wire::{self, Upstream};
 
 #[test]
-fn auto_clears_a_cold_history_and_then_keeps_the_prefix_that_it_sent() {
+fn auto_clears_an_uncached_history_and_then_keeps_the_prefix_that_it_sent() {
     let upstream = Upstream::sending(answer());
     let rig = Rig::with_policy(&upstream, auto());
-    let mut later = conversation(4);
+    let mut later = uncached_conversation(4);
     later["messages"]
         .as_array_mut()
         .unwrap()
         .extend([json!({"role": "assistant", "content": "More?"}), json!({"role": "user", "content": "No."})]);
-    rig.ask(&conversation(4));
+    rig.ask(&uncached_conversation(4));
     rig.ask(&later);
 
     let [first, second] = &upstream.seen()[..] else { panic!("expected two requests") };
@@ -34,7 +34,7 @@ fn auto_clears_a_cold_history_and_then_keeps_the_prefix_that_it_sent() {
 fn an_edited_request_without_usage_is_booked_as_the_worst_case() {
     let rig = Rig::with_policy(&Upstream::sending(wire::response(200, &[], b"{}")), auto());
     rig.ask(&conversation(0));
-    rig.ask(&conversation(4));
+    rig.ask(&uncached_conversation(4));
     let books = rig.end().books;
     assert_eq!((books.unreported_requests, books.worst_case_requests, books.net_tokens), (2, 1, 0));
 }

@@ -115,6 +115,13 @@ pub fn conversation(turns: usize) -> Value {
     json!({"model": "claude-opus-4-6", "cache_control": {"type": "ephemeral"}, "messages": messages})
 }
 
+/// The same without a mark, so that `auto` has no cache to lose.
+pub fn uncached_conversation(turns: usize) -> Value {
+    let mut body = conversation(turns);
+    body.as_object_mut().unwrap().remove("cache_control");
+    body
+}
+
 /// An answer of 1,000 tokens in and 20 out.
 pub fn answer() -> Vec<u8> {
     let usage = json!({"input_tokens": 1_000, "output_tokens": 20});

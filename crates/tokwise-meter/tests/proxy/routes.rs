@@ -3,7 +3,7 @@
 use tokwise::prune::Options;
 use tokwise_meter::proxy::{Provider, Upstreams};
 
-use crate::rig::{Rig, all_to, answer, auto, cleared_in, conversation};
+use crate::rig::{Rig, all_to, answer, auto, cleared_in, conversation, uncached_conversation};
 use crate::wire::Upstream;
 
 #[test]
@@ -42,7 +42,7 @@ fn a_client_that_leaves_out_anthropics_version_is_pruned_and_booked() {
     for base in ["", "/v1"] {
         let upstream = Upstream::sending(answer());
         let rig = Rig::with_upstreams(all_to(&format!("{}{base}", upstream.url)), auto());
-        rig.post("/messages?beta=true", &[], conversation(4).to_string());
+        rig.post("/messages?beta=true", &[], uncached_conversation(4).to_string());
         let arrived = &upstream.seen()[0];
         assert_eq!((arrived.second_word(), cleared_in(arrived)), ("/v1/messages?beta=true", 3));
         assert_eq!(rig.end().books.requests, 1);

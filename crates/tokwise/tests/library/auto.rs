@@ -4,7 +4,7 @@ use tokwise::cache::{Lifetime, Split};
 use tokwise::prune::{Item, Kind, Options, Reason, Recorded, Replay, State};
 use tokwise::{Api, Request};
 
-use crate::bodies::{body, cached, chars, talk};
+use crate::bodies::{body, cached, chars, read, talk};
 
 fn at(second: i64) -> Options {
     Options::auto(Timestamp::from_second(1_800_000_000 + second).unwrap())
@@ -22,8 +22,9 @@ fn prune(body: &serde_json::Value, options: &Options, state: &mut State) -> (Rea
 fn warm() -> (State, serde_json::Value) {
     let mut state = State::new();
     let earlier = talk(&[1_000, 8_000]);
+    let next = [earlier.clone(), vec![read("new", 1_500)]].concat();
     prune(&cached(&earlier), &at(0), &mut state);
-    (state, cached(&[earlier, talk(&[1_500])[1..].to_vec()].concat()))
+    (state, cached(&next))
 }
 
 #[test]
@@ -31,6 +32,16 @@ fn a_warm_cache_is_kept_and_a_cold_one_is_no_loss() {
     let (state, later) = warm();
     assert_eq!(prune(&later, &at(299), &mut state.clone()).0, Reason::CacheIsWarm);
     assert_eq!(prune(&later, &at(300), &mut state.clone()), (Reason::NoCacheToLose, 1, String::new()));
+}
+
+#[test]
+fn a_history_that_was_not_seen_is_warm_though_only_a_pdf_takes_it_over_the_minimum() {
+    let mut request = cached(&talk(&[1_000, 1_000]));
+    let source = serde_json::json!({"type": "base64", "media_type": "application/pdf", "data": "AAAA"});
+    request["messages"][0]["content"] = serde_json::json!([{"type": "document", "source": source}]);
+    let mut options = at(0);
+    options.protect = 1_500;
+    assert_eq!(prune(&request, &options, &mut State::new()).1, 0);
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn then(earlier: &[Step], more: &[Step]) -> Vec<Step> {
 #[test]
 fn a_rewrite_is_charged_and_later_savings_are_at_the_price_of_a_read() {
     let watcher = threshold();
-    let second = then(&talk(&[5_008, 9_000]), &[read("new", 1_000), Answer("Ok."), User("Go.")]);
+    let second = then(&talk(&[5_008, 9_000]), &[read("new", 1_000)]);
 
     let opening = exchange(&watcher, &cached(&talk(&[5_008, 9_000])), 0, [0, 14_024]);
     assert_eq!((opening.saved_tokens, opening.saved_usd), (0, Some(0.into())));
