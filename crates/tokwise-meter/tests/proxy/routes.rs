@@ -3,7 +3,7 @@
 use tokwise::prune::Options;
 use tokwise_meter::proxy::{Provider, Upstreams};
 
-use crate::rig::{Rig, all_to, answer, auto, cleared_in, conversation, uncached_conversation};
+use crate::rig::{Rig, all_to, answer, auto, cleared_in, uncached_conversation};
 use crate::wire::Upstream;
 
 #[test]
