@@ -223,7 +223,7 @@ impl Entries {
 
     fn make_room(&mut self) {
         while self.kept.len() > MOST_ENTRIES {
-            let entry = take_most_crowded(&mut self.kept, |entry| entry.scope);
+            let entry = self.kept.remove(most_crowded(&self.kept, |entry| entry.scope));
             let Some(scope) = entry.scope else { continue };
             match self.forgotten.iter_mut().find(|forgotten| forgotten.scope == scope) {
                 Some(forgotten) => {
@@ -237,14 +237,11 @@ impl Entries {
     }
 }
 
-/// Removes the first element of the scope that has the most, so that many forks do not push out a detour's few.
-///
-/// # Panics
-/// If the list is empty.
-pub(crate) fn take_most_crowded<T, S: PartialEq>(list: &mut Vec<T>, scope: impl Fn(&T) -> S) -> T {
-    let crowd = |place: &usize| list.iter().filter(|other| scope(other) == scope(&list[*place])).count();
-    let place = (0..list.len()).rev().max_by_key(crowd).unwrap_or(0);
-    list.remove(place)
+/// The index of the first element of the scope that has the most. If that one goes, many forks cannot push out the
+/// few elements of a detour.
+pub(crate) fn most_crowded<T, S: PartialEq>(list: &[T], scope: impl Fn(&T) -> S) -> usize {
+    let crowd = |index: &usize| list.iter().filter(|other| scope(other) == scope(&list[*index])).count();
+    (0..list.len()).rev().max_by_key(crowd).unwrap_or(0)
 }
 
 /// The entries that unrelated conversations can share, such as the one behind a system prompt.

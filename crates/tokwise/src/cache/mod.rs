@@ -25,7 +25,7 @@ pub(crate) use bill::Bill;
 pub(crate) use compare::Comparison;
 #[doc(hidden)]
 pub use compare::Pair;
-pub(crate) use entries::{Hit, ReleasedEntry, SharedEntries, take_most_crowded};
+pub(crate) use entries::{Hit, ReleasedEntry, SharedEntries, most_crowded};
 pub use miss::{Cause, Miss};
 pub(crate) use observe::{Observation, Reported};
 pub(crate) use prompt::{Block, Mark};

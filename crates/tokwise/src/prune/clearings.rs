@@ -5,9 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::cache::{Comparison, take_most_crowded};
+use crate::cache::{Comparison, most_crowded};
 
-const MOST_CLEARINGS: usize = 12;
+/// A rewind to before this many clearings falls back on all that its lineage has cleared.
+const MOST_CLEARINGS: usize = 64;
+/// This many of the newest are tried where the right one is not known.
+const MOST_TRIED: usize = 12;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Clearings {
@@ -19,19 +22,17 @@ pub(crate) struct Clearings {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Clearing {
-    /// See `Prompt::scope`.
-    scope: u32,
-    /// It holds for the histories whose untouched prompt has this hash up to this item.
-    item: usize,
-    prefix: u64,
-    /// The items that are sent cleared.
-    cleared: Vec<usize>,
+    place: Place,
+    /// The items that either this one or the next clears, but not both. So only the last list is a long one.
+    changes: Vec<usize>,
 }
 
-impl Clearing {
-    fn has_place_of(&self, other: &Self) -> bool {
-        self.scope == other.scope && self.prefix == other.prefix
-    }
+/// The histories of one scope whose untouched prompt has this hash up to this item.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Place {
+    scope: u32,
+    item: usize,
+    prefix: u64,
 }
 
 impl Clearings {
@@ -39,56 +40,92 @@ impl Clearings {
         Self { kept: Vec::new(), is_incomplete: true }
     }
 
-    /// The cleared items of each clearing, whatever it was made on.
-    pub fn all(&self) -> impl Iterator<Item = &[usize]> {
-        self.kept.iter().map(|clearing| &clearing.cleared[..])
+    /// The cleared items of the newest ones, whatever they were made on.
+    pub fn newest(&self) -> Vec<Vec<usize>> {
+        self.newest_first().take(MOST_TRIED).collect()
     }
 
-    /// The cleared items of the last clearing that was made on this request's history. `None` if that is not known.
-    pub fn of(&self, comparison: &Comparison) -> Option<&[usize]> {
-        match self.place_of(comparison) {
-            Some(place) => Some(&self.kept[place].cleared),
+    /// The cleared items of the last one that was made on this request's history. `None` if that is not known.
+    pub fn of(&self, comparison: &Comparison) -> Option<Vec<usize>> {
+        match self.index_of(comparison) {
+            Some(index) => Some(self.items(index)),
             None if self.is_incomplete => None,
-            None => Some(&[]),
+            None => Some(Vec::new()),
         }
     }
 
     /// Takes over the last one that another memory used, in case other branches have since pushed it out of this one.
     pub fn adopt_last(&mut self, other: &Self) {
-        let is_new = |last: &&Clearing| !self.kept.iter().any(|own| own.has_place_of(last));
-        self.kept.extend(other.kept.last().filter(is_new).cloned());
+        let is_new = |last: &&Clearing| self.kept.iter().all(|own| own.place != last.place);
+        if let Some(last) = other.kept.last().filter(is_new) {
+            self.push(last.place, last.changes.clone());
+        }
     }
 
     /// Notes that the request is sent with these items cleared. `item` is its last that later requests will share.
     pub fn note(&mut self, comparison: &Comparison, item: usize, cleared: &[usize]) {
-        let place = self.place_of(comparison);
-        if self.of(comparison) == Some(cleared) {
-            let used = place.map(|place| self.kept.remove(place));
-            self.kept.extend(used);
-            return;
+        // The one that it started from counts as used even where it clears more, since other forks start there too.
+        if let Some(index) = self.index_of(comparison) {
+            self.push(self.kept[index].place, self.items(index));
         }
-        let prompt = &comparison.prompts.untouched;
-        let clearing =
-            Clearing { scope: prompt.scope(), item, prefix: prompt.prefixes[item].hash, cleared: cleared.to_vec() };
-        self.kept.retain(|old| !old.has_place_of(&clearing));
-        self.kept.push(clearing);
-        while self.kept.len() > MOST_CLEARINGS {
-            take_most_crowded(&mut self.kept, |clearing| clearing.scope);
-            self.is_incomplete = true;
+        if self.of(comparison).as_deref() != Some(cleared) {
+            let prompt = &comparison.prompts.untouched;
+            self.push(Place { scope: prompt.scope(), item, prefix: prompt.prefixes[item].hash }, cleared.to_vec());
         }
     }
 
     /// About how many bytes it takes.
     pub fn size(&self) -> usize {
-        self.all().map(size_of_val).sum()
+        self.kept.iter().map(|clearing| size_of_val(clearing) + size_of_val(&clearing.changes[..])).sum()
     }
 
-    fn place_of(&self, comparison: &Comparison) -> Option<usize> {
+    fn index_of(&self, comparison: &Comparison) -> Option<usize> {
         let prompt = &comparison.prompts.untouched;
-        let holds = |clearing: &Clearing| {
-            let has_prefix = prompt.prefixes.get(clearing.item).is_some_and(|prefix| prefix.hash == clearing.prefix);
-            has_prefix && clearing.scope == prompt.scope()
+        let holds = |place: Place| {
+            let has_prefix = prompt.prefixes.get(place.item).is_some_and(|prefix| prefix.hash == place.prefix);
+            has_prefix && place.scope == prompt.scope()
         };
-        (0..self.kept.len()).filter(|&place| holds(&self.kept[place])).max_by_key(|&place| self.kept[place].item)
+        let holding = (0..self.kept.len()).filter(|&index| holds(self.kept[index].place));
+        holding.max_by_key(|&index| self.kept[index].place.item)
     }
+
+    fn newest_first(&self) -> impl Iterator<Item = Vec<usize>> {
+        self.kept.iter().rev().scan(Vec::new(), |items, clearing| {
+            *items = in_only_one(items, &clearing.changes);
+            Some(items.clone())
+        })
+    }
+
+    fn items(&self, index: usize) -> Vec<usize> {
+        self.newest_first().nth(self.kept.len() - 1 - index).unwrap_or_default()
+    }
+
+    /// Makes it the newest, in place of any other for the same histories.
+    fn push(&mut self, place: Place, cleared: Vec<usize>) {
+        if let Some(index) = self.kept.iter().position(|own| own.place == place) {
+            self.remove(index);
+        }
+        if let Some(last) = self.kept.last_mut() {
+            last.changes = in_only_one(&last.changes, &cleared);
+        }
+        self.kept.push(Clearing { place, changes: cleared });
+        if self.kept.len() > MOST_CLEARINGS {
+            self.remove(most_crowded(&self.kept, |clearing| clearing.place.scope));
+            self.is_incomplete = true;
+        }
+    }
+
+    fn remove(&mut self, index: usize) {
+        let removed = self.kept.remove(index);
+        if let Some(before) = index.checked_sub(1).map(|before| &mut self.kept[before]) {
+            before.changes = in_only_one(&before.changes, &removed.changes);
+        }
+    }
+}
+
+/// The items that are in one of two sorted lists but not in the other, in order.
+fn in_only_one(first: &[usize], second: &[usize]) -> Vec<usize> {
+    let mut both = [first, second].concat();
+    both.sort();
+    both.chunk_by(|one, next| one == next).filter(|alike| alike.len() == 1).map(|alike| alike[0]).collect()
 }

@@ -126,13 +126,13 @@ fn clear_as_before(draft: &mut Draft, family: &Family, remembered: &Remembered, 
     }
     let weighs_cache = options.policy == Policy::Auto && !options.is_retry;
     let items = if options.is_retry {
-        &remembered.last_time
+        remembered.last_time.clone()
     } else if weighs_cache {
-        family.clearings.of(&draft.comparison).unwrap_or(&remembered.ever)
+        family.clearings.of(&draft.comparison).unwrap_or_else(|| remembered.ever.clone())
     } else {
-        &remembered.ever
+        remembered.ever.clone()
     };
-    draft.clear_only(&clearable(draft, items));
+    draft.clear_only(&clearable(draft, &items));
     family.simulator.look_up(&mut draft.comparison);
     let is_in_doubt = draft.comparison.hits.sent.is_some_and(|hit| !hit.is_sure);
     if weighs_cache && (draft.comparison.is_rewritten() || is_in_doubt) {
@@ -148,8 +148,8 @@ fn find_warmer_clearing(draft: &mut Draft, family: &Family, ever_cleared: &[usiz
     let first_warmth = warmth(draft);
     let mut best = draft.cleared().to_vec();
     let mut best_price = price(draft);
-    for items in [&[], ever_cleared].into_iter().chain(family.clearings.all()) {
-        let mut items = clearable(draft, items);
+    for items in [Vec::new(), ever_cleared.to_vec()].into_iter().chain(family.clearings.newest()) {
+        let mut items = clearable(draft, &items);
         draft.clear_only(&items);
         family.simulator.look_up(&mut draft.comparison);
         let hit = draft.comparison.hit_items().sent;
