@@ -225,7 +225,8 @@ impl Observation {
         self.has_lost_an_entry = self.comparison.hits.sent.is_some_and(|expected| expected.is_sure);
         let Some(twin) = self.comparison.hits.untouched else { return };
         // A rewrite asked only for an earlier entry, whose absence does not show that a known later one is gone.
-        let is_untested = self.comparison.is_rewritten();
+        // Nor does the absence of an entry that was in doubt on the sent side alone.
+        let is_untested = self.comparison.is_rewritten() || !self.has_lost_an_entry;
         // A provider may refuse a short entry to a mark that we have made long.
         let is_refused = self.comparison.is_retimed()
             && self.comparison.hits.sent.is_some_and(|expected| expected.lifetime == Lifetime::Short)
