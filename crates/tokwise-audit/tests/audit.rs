@@ -135,6 +135,21 @@ fn pruning_saves_nothing_on_a_prefix_bound_model_and_an_unknown_one_is_unpriced(
 }
 
 #[test]
+fn cold_requests_save_as_much_when_two_models_with_one_price_alternate() {
+    let alone = conversation("claude-opus-4-6", 30, 4_000);
+    // Each turn has three lines.
+    let on_other_model = |(number, line): (usize, &str)| {
+        if number / 3 % 2 == 0 { format!("{line}\n") } else { line.replace("opus-4-6", "opus-4-5") + "\n" }
+    };
+    let alternating: String = alone.lines().enumerate().map(on_other_model).collect();
+    assert!(alternating.contains("opus-4-5") && alternating.contains("opus-4-6"));
+    let changes = |transcript: String| -> Vec<Decimal> {
+        audit_with(&Options::default(), &[transcript]).remedies.iter().map(|remedy| remedy.change_usd).collect()
+    };
+    assert_eq!(changes(alternating), changes(alone));
+}
+
+#[test]
 fn a_remedy_whose_price_is_missing_is_not_shown_as_free() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("0.jsonl"), conversation("claude-mine", 20, 10)).unwrap();

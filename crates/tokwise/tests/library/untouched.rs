@@ -155,3 +155,16 @@ fn shortening_mixed_marks_saves_on_what_was_marked_long() {
     let outcome = exchange(&Watcher::new(chars(), options), &mixed, 0, Billed { written: 10_002, ..NOTHING });
     assert_saved(&outcome, 0.0375);
 }
+
+#[test]
+fn a_request_with_another_effort_leaves_the_first_efforts_entries_alone() {
+    let mut options = Options::auto(Timestamp::UNIX_EPOCH);
+    options.protect = u64::MAX;
+    let watcher = Watcher::new(chars(), options);
+    let usual = cached(&steps(1));
+    let mut hasty = usual.clone();
+    hasty["output_config"] = json!({"effort": "low"});
+    exchange(&watcher, &usual, 0, Billed { written: 40_000, ..NOTHING });
+    exchange(&watcher, &hasty, 10, Billed { written: 40_000, ..NOTHING });
+    assert_saved(&exchange(&watcher, &usual, 20, Billed { read: 40_000, ..NOTHING }), 0.0);
+}
