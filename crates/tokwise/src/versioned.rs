@@ -24,6 +24,10 @@ where
     T: DeserializeOwned + From<Released>,
     Released: DeserializeOwned,
 {
+    // A proxy reads records on every request, so the usual case takes one pass.
+    if let Ok(Stored { version: VERSION, state }) = serde_json::from_slice(json) {
+        return Ok(state);
+    }
     let document = Document::parse(json)?;
     let root = document.root();
     match root.get("version").count() {
