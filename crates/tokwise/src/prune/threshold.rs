@@ -42,6 +42,7 @@ impl Candidates {
         }
         let sent_tokens = |item: usize| if is_cleared[item] { sizes.placeholder() } else { sizes.tokens(item) };
         self.protect_the_newest(&layout.results, sent_tokens, options.protect);
+        self.forget_the_protected(sizes, &layout.results, is_cleared);
 
         let unexamined = &layout.results[self.examined..self.unprotected];
         for &item in unexamined.iter().take_while(|&&item| layout.is_read(item)) {
@@ -74,6 +75,25 @@ impl Candidates {
             self.protected_tokens -= tokens(results[self.unprotected]);
             self.unprotected += 1;
         }
+        // A result that has been cleared since leaves room, so older ones may be protected again.
+        while self.unprotected > 0 && self.protected_tokens + tokens(results[self.unprotected - 1]) <= protect {
+            self.unprotected -= 1;
+            self.protected_tokens += tokens(results[self.unprotected]);
+        }
+    }
+
+    /// Takes back what was noted of results that are protected again.
+    fn forget_the_protected(&mut self, sizes: &Sizes, results: &[usize], is_cleared: &[bool]) {
+        while self.examined > self.unprotected {
+            self.examined -= 1;
+            let item = results[self.examined];
+            if self.items.last() == Some(&item) {
+                self.items.pop();
+            } else if !is_cleared[item] && sizes.items[item].kind != Kind::KeptResult {
+                self.tiny_tokens -= sizes.tokens(item);
+            }
+        }
+        self.gain_sums.truncate(self.items.len());
     }
 
     fn check_minimum(&self, sizes: &Sizes, minimum: u64) -> Result<(), Reason> {

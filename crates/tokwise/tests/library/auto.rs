@@ -121,3 +121,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_replay_protects_older_results_again_once_a_large_one_is_cleared() {
+    let turn =
+        |tokens| [Item::sized(Kind::UserTurn, 9), Item::sized(Kind::Call, 30), Item::sized(Kind::Result, tokens)];
+    let sizes = [3_000].into_iter().chain([50; 12]).chain([40_000]).chain([50; 4]);
+    let items: Vec<Item> = [Item::sized(Kind::Preamble, 90_000)].into_iter().chain(sizes.flat_map(turn)).collect();
+    let tokwise = chars();
+    let model = tokwise.catalogue().find("claude-opus-4-6").unwrap();
+    let mut replay = Replay::new(&tokwise, at(0));
+    let mut saved = |turns: usize, second: i64| {
+        let items = &items[..=3 * turns];
+        let request = Recorded { model, items, at: at(second).at, day: tokwise.catalogue().date(), services: &[] };
+        let bills = replay.send(&request).unwrap();
+        bills.untouched.unwrap() - bills.sent.unwrap()
+    };
+    (0..18).for_each(|turns| _ = saved(turns, turns as i64));
+    // The cache is cold, so all that is unprotected goes. The first result is not among that.
+    let tokens = saved(18, 4_000) / 6.25 * 1e6;
+    assert!((39_000.0..41_000.0).contains(&tokens), "{tokens}");
+}
