@@ -62,6 +62,16 @@ impl Entry {
         has_prefix && self.scope.is_none_or(|scope| scope == prompt.scope())
     }
 
+    fn found_by(&self, prompt: &Prompt, terms: &Terms, now: i64) -> Option<Hit> {
+        if now >= self.expiry || !self.starts(prompt) {
+            return None;
+        }
+        let mark = prompt.mark_that_reaches(self.item, terms)?;
+        let is_long = if self.scope.is_some() { self.is_long } else { mark.lifetime == Lifetime::Long };
+        let lifetime = if is_long { Lifetime::Long } else { Lifetime::Short };
+        Some(Hit { item: self.item, is_sure: now < self.sure_until, lifetime })
+    }
+
     fn is_same(&self, other: &Self) -> bool {
         self.prefix == other.prefix && (self.scope == other.scope || self.scope.is_none())
     }
@@ -110,18 +120,28 @@ impl Entries {
 
     /// The entries that this prompt could read, in no order.
     pub fn reachable(&self, prompt: &Prompt, terms: &Terms, now: i64) -> impl Iterator<Item = Hit> {
-        let live = self.kept.iter().filter(move |entry| now < entry.expiry && entry.starts(prompt));
-        live.filter_map(move |entry| {
-            let mark = prompt.mark_that_reaches(entry.item, terms)?;
-            let is_long = if entry.scope.is_some() { entry.is_long } else { mark.lifetime == Lifetime::Long };
-            let lifetime = if is_long { Lifetime::Long } else { Lifetime::Short };
-            Some(Hit { item: entry.item, is_sure: now < entry.sure_until, lifetime })
-        })
+        self.kept.iter().filter_map(move |entry| entry.found_by(prompt, terms, now))
     }
 
     /// The entry that this prompt reads.
     pub fn hit(&self, prompt: &Prompt, terms: &Terms, now: i64) -> Option<Hit> {
-        self.reachable(prompt, terms, now).max_by_key(|hit| hit.item)
+        self.longest(prompt, terms, now, |_| true)
+    }
+
+    /// The same, if only the entries that are surely there turn out to be.
+    pub fn sure_hit(&self, prompt: &Prompt, terms: &Terms, now: i64) -> Option<Hit> {
+        self.longest(prompt, terms, now, |hit| hit.is_sure)
+    }
+
+    fn longest(&self, prompt: &Prompt, terms: &Terms, now: i64, counts: impl Fn(&Hit) -> bool) -> Option<Hit> {
+        let mut longest: Option<Hit> = None;
+        // The newest entry is mostly the longest, and then no other needs a closer look.
+        for entry in self.kept.iter().rev() {
+            if longest.is_none_or(|longest| longest.item < entry.item) {
+                longest = entry.found_by(prompt, terms, now).filter(&counts).or(longest);
+            }
+        }
+        longest
     }
 
     /// Whether an entry of this prompt ends at this item or later, and has not expired by then.
@@ -143,8 +163,9 @@ impl Entries {
         // A mark before the hit refreshes its entry, and makes none. An automatic cache refreshes all that it reads.
         let is_automatic = terms.style == CacheStyle::Automatic;
         let is_marked = |item: usize| prompt.marks.iter().any(|mark| mark.item == item);
-        let is_used = |found: &Hit| Some(found.item) == hit || is_automatic || is_marked(found.item);
-        let mut used: Vec<Hit> = self.reachable(prompt, terms, now).filter(is_used).collect();
+        let is_used = |entry: &&Entry| Some(entry.item) == hit || is_automatic || is_marked(entry.item);
+        let mut used: Vec<Hit> =
+            self.kept.iter().filter(is_used).filter_map(|entry| entry.found_by(prompt, terms, now)).collect();
         // What is put last is kept longest.
         used.sort_by_key(|found| is_marked(found.item));
         for found in used {
@@ -241,6 +262,9 @@ impl Entries {
 /// few elements of a detour.
 pub(crate) fn most_crowded<T, S: PartialEq>(list: &[T], scope: impl Fn(&T) -> S) -> usize {
     let crowd = |index: &usize| list.iter().filter(|other| scope(other) == scope(&list[*index])).count();
+    if list.is_empty() || 2 * crowd(&0) >= list.len() {
+        return 0;
+    }
     (0..list.len()).rev().max_by_key(crowd).unwrap_or(0)
 }
 

@@ -104,7 +104,7 @@ impl Simulator {
     pub fn look_up_sure(&self, comparison: &mut Comparison) {
         let Comparison { prompts, terms, now, hits, .. } = comparison;
         for ((hit, entries), prompt) in hits.each_mut().zip(self.entries.each()).zip(prompts.each()) {
-            *hit = entries.reachable(prompt, terms, *now).filter(|hit| hit.is_sure).max_by_key(|hit| hit.item);
+            *hit = entries.sure_hit(prompt, terms, *now);
         }
     }
 
