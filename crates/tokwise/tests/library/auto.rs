@@ -126,7 +126,7 @@ proptest! {
 fn a_replay_protects_older_results_again_once_a_large_one_is_cleared() {
     let turn =
         |tokens| [Item::sized(Kind::UserTurn, 9), Item::sized(Kind::Call, 30), Item::sized(Kind::Result, tokens)];
-    let sizes = [3_000].into_iter().chain([50; 12]).chain([40_000]).chain([50; 4]);
+    let sizes = [3_000].into_iter().chain([5; 12]).chain([40_000]).chain([50; 4]);
     let mut items: Vec<Item> = [Item::sized(Kind::Preamble, 6_000)].into_iter().chain(sizes.flat_map(turn)).collect();
     // A long second turn makes it too dear to clear the first result while the cache is warm.
     items[4] = Item::sized(Kind::UserTurn, 90_000);
