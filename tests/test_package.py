@@ -46,11 +46,11 @@ def test_a_pruner_goes_on_from_its_stored_state():
 
 def test_auto_takes_a_list_of_messages_for_cached_unless_told_otherwise():
     messages = conversation("a", 12)["messages"]
-    options = {"protect": 9000, "tokenizer": "chars"}
-    warm = tokwise.Pruner("auto", **options).prune(messages, model="claude-opus-4-6")
+    options = {"model": "claude-opus-4-6", "protect": 9000, "tokenizer": "chars"}
+    warm = tokwise.Pruner("auto", **options).prune(messages)
     assert (warm.reason_code, warm.body) == ("cache-is-warm", messages)
     assert "uncached" in warm.reason
-    cold = tokwise.Pruner("auto", uncached=True, **options).prune(messages, model="claude-opus-4-6")
+    cold = tokwise.Pruner("auto", uncached=True, **options).prune(messages)
     assert cold.reason_code == "no-cache-to-lose" and cold.cleared
 
 
