@@ -18,6 +18,8 @@ use crate::stores::JsonStore;
 const MOST_DEARER: f64 = 0.02;
 /// The books may be off by this share of the untouched bill.
 const MOST_ERROR: f64 = 0.01;
+/// A smaller bill counts as this one, since a few tokens of framing would be a large share of it.
+const SMALLEST_BILL_USD: f64 = 0.1;
 const SECONDS_A_REQUEST: i64 = 10;
 
 /// Where a client puts its cache marks.
@@ -320,7 +322,7 @@ impl World {
 
     /// How much more the books claim than was saved, as a share of the untouched bill.
     fn error(&self) -> f64 {
-        (self.booked_usd - self.saved_usd()) / self.untouched.bill_usd
+        (self.booked_usd - self.saved_usd()) / self.untouched.bill_usd.max(SMALLEST_BILL_USD)
     }
 }
 
