@@ -162,12 +162,11 @@ impl Entries {
 
         // A mark before the hit refreshes its entry, and makes none. An automatic cache refreshes all that it reads.
         let is_automatic = terms.style == CacheStyle::Automatic;
-        let is_marked = |item: usize| prompt.marks.iter().any(|mark| mark.item == item);
-        let is_used = |entry: &&Entry| Some(entry.item) == hit || is_automatic || is_marked(entry.item);
+        let is_used = |entry: &&Entry| Some(entry.item) == hit || is_automatic || prompt.has_mark_at(entry.item);
         let mut used: Vec<Hit> =
             self.kept.iter().filter(is_used).filter_map(|entry| entry.found_by(prompt, terms, now)).collect();
         // What is put last is kept longest.
-        used.sort_by_key(|found| is_marked(found.item));
+        used.sort_by_key(|found| prompt.has_mark_at(found.item));
         for found in used {
             self.renew(prompt, Hit { is_sure: found.is_sure || is_automatic, ..found }, terms, now);
         }
@@ -218,7 +217,7 @@ impl Entries {
     fn renew(&mut self, prompt: &Prompt, hit: Hit, terms: &Terms, now: i64) {
         let prefix = prompt.prefixes[hit.item].hash;
         let was_marked = || self.kept.iter().any(|known| known.prefix == prefix && known.is_marked);
-        let is_marked = prompt.marks.iter().any(|mark| mark.item == hit.item) || was_marked();
+        let is_marked = prompt.has_mark_at(hit.item) || was_marked();
         let sure_lifetime = if is_marked { hit.lifetime } else { Lifetime::Short };
         self.put(Entry {
             item: hit.item,

@@ -102,6 +102,10 @@ impl Prompt {
         self.prefixes[item].tokens >= terms.minimum || self.prefixes[item].may_be_larger
     }
 
+    pub fn has_mark_at(&self, item: usize) -> bool {
+        self.marks.iter().any(|mark| mark.item == item)
+    }
+
     /// The mark from which an entry at the end of this item would be found, if any.
     pub fn mark_that_reaches(&self, item: usize, terms: &Terms) -> Option<Mark> {
         let mark = *self.marks.get(self.marks.partition_point(|mark| mark.item < item))?;

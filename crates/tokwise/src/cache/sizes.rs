@@ -54,7 +54,7 @@ pub(crate) struct Settled {
 
 /// Makes the sent sizes add up to `reported`. Returns false, and changes nothing, if that cannot be this prompt.
 pub(super) fn settle(blocks: &mut [Block], settled: Settled, reported: u64) -> bool {
-    let unexplained = |blocks: &[Block]| reported as i64 - blocks.iter().map(Block::sent_tokens).sum::<u64>() as i64;
+    let unexplained = |blocks: &[Block]| reported as i64 - sent_size(blocks);
     let missing = unexplained(blocks);
     if (reported as f64) < TOKENIZERS_DIFFER_BY.start() * (reported as i64 - missing) as f64 {
         return false;
@@ -80,14 +80,17 @@ pub(super) fn settle(blocks: &mut [Block], settled: Settled, reported: u64) -> b
 
 /// Makes the sent sizes up to this block add up to `tokens`, and keeps the sum of all.
 pub(super) fn settle_prefix(blocks: &mut [Block], last: usize, tokens: u64) {
-    let sum = |blocks: &[Block]| blocks.iter().map(Block::sent_tokens).sum::<u64>() as i64;
     let (prefix, rest) = blocks.split_at_mut(last + 1);
     if rest.iter().all(|block| block.is_result) {
         return;
     }
-    let before = sum(prefix);
+    let before = sent_size(prefix);
     give_to_the_framing(prefix, tokens as i64 - before);
-    give_to_the_framing(rest, before - sum(prefix));
+    give_to_the_framing(rest, before - sent_size(prefix));
+}
+
+fn sent_size(blocks: &[Block]) -> i64 {
+    blocks.iter().map(Block::sent_tokens).sum::<u64>() as i64
 }
 
 /// Does nothing where every block could be counted.
@@ -103,8 +106,8 @@ fn give_to_the_least_known(new: &mut [Block], missing: i64) {
 }
 
 fn scale_to_the_providers_tokenizer(new: &mut [Block], missing: i64) {
-    let counted: u64 = new.iter().map(Block::sent_tokens).sum();
-    let factor = (counted as i64 + missing) as f64 / counted as f64;
+    let counted = sent_size(new);
+    let factor = (counted + missing) as f64 / counted as f64;
     if missing.abs() > MOST_FRAMING * new.len() as i64 && TOKENIZERS_DIFFER_BY.contains(&factor) {
         new.iter_mut().for_each(|block| block.tokens = (block.tokens as f64 * factor).round() as u64);
     }
@@ -149,6 +152,7 @@ mod tests {
             ("a denser tokenizer", Basis::Counted, 8_530, Some([1_000, 30, 7_500])),
             ("more than any tokenizer explains", Basis::Counted, 56_020, Some([1_000, 50_020, 5_000])),
             ("reasoning that is no longer read", Basis::Guessed, 5_950, Some([950, 0, 5_000])),
+            ("too much of that to be framing", Basis::Guessed, 5_900, Some([1_000, 20, 4_880])),
             ("a sparser tokenizer, beside reasoning", Basis::Guessed, 5_016, Some([1_000, 16, 4_000])),
             ("another prompt", Basis::Counted, 900, None),
         ];
