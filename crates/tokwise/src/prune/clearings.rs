@@ -48,7 +48,7 @@ impl Clearings {
     /// The cleared items of the last one that was made on this request's history. `None` if that is not known.
     pub fn of(&self, comparison: &Comparison) -> Option<Vec<usize>> {
         match self.index_of(comparison) {
-            Some(index) => Some(self.items(index)),
+            Some(index) => self.newest_first().nth(self.kept.len() - 1 - index),
             None if self.is_incomplete => None,
             None => Some(Vec::new()),
         }
@@ -64,11 +64,13 @@ impl Clearings {
 
     /// Notes that the request is sent with these items cleared. `item` is its last that later requests will share.
     pub fn note(&mut self, comparison: &Comparison, item: usize, cleared: &[usize]) {
+        let before = self.of(comparison);
+        let is_new = before.as_deref() != Some(cleared);
         // The one that it started from counts as used even where it clears more, since other forks start there too.
-        if let Some(index) = self.index_of(comparison) {
-            self.push(self.kept[index].place, self.items(index));
+        if let Some((index, items)) = self.index_of(comparison).zip(before) {
+            self.push(self.kept[index].place, items);
         }
-        if self.of(comparison).as_deref() != Some(cleared) {
+        if is_new {
             let prompt = &comparison.prompts.untouched;
             self.push(Place { scope: prompt.scope(), item, prefix: prompt.prefixes[item].hash }, cleared.to_vec());
         }
@@ -94,10 +96,6 @@ impl Clearings {
             *items = in_only_one(items, &clearing.changes);
             Some(items.clone())
         })
-    }
-
-    fn items(&self, index: usize) -> Vec<usize> {
-        self.newest_first().nth(self.kept.len() - 1 - index).unwrap_or_default()
     }
 
     /// Makes it the newest, in place of any other for the same histories.

@@ -65,12 +65,14 @@ impl<'a> Draft<'a> {
         let first = self.comparison.blocks.len();
         let density = self.density(known);
         for item in first..self.sizes.items.len() {
-            let mut block = self.block(item, known.get(item));
+            let mut block = match known.get(item) {
+                Some(tokens) => {
+                    let block = self.block(item, tokens);
+                    Block { basis: block.basis.min(Basis::Guessed), ..block }
+                }
+                None => self.block(item, (self.sizes.tokens(item) as f64 * density).round() as u64),
+            };
             block.is_repeat = repeats.binary_search(&item).is_ok();
-            if known.get(item).is_none() {
-                block.tokens = (block.tokens as f64 * density).round() as u64;
-                block.cleared_tokens = block.cleared_tokens.map(|tokens| tokens.min(block.tokens));
-            }
             if block.basis == Basis::Unknown {
                 self.of_unknown_size.push(item);
             }
@@ -96,22 +98,20 @@ impl<'a> Draft<'a> {
     pub fn measured_comparison(&self) -> Comparison {
         let mut comparison = self.comparison.clone();
         let first = comparison.blocks.len();
-        comparison.blocks.extend((first..self.sizes.items.len()).map(|item| self.block(item, None)));
+        comparison.blocks.extend((first..self.sizes.items.len()).map(|item| self.block(item, self.sizes.tokens(item))));
         comparison.rebuild_from(first);
         comparison
     }
 
-    fn block(&self, index: usize, known_tokens: Option<u64>) -> Block {
+    fn block(&self, index: usize, tokens: u64) -> Block {
         let item = &self.sizes.items[index];
         let identity = item.identity();
-        let tokens = known_tokens.unwrap_or_else(|| self.sizes.tokens(index));
-        let basis = item.basis(&self.sizes.counter);
         Block {
             slot: identity.slot,
             payload: if item.is_placeholder() { Block::CLEARED } else { identity.payload },
             position: self.layout.positions[index],
             tokens,
-            basis: if known_tokens.is_some() { basis.min(Basis::Guessed) } else { basis },
+            basis: item.basis(&self.sizes.counter),
             is_result: item.kind.is_result(),
             cleared_tokens: self.is_cleared[index].then(|| self.sizes.placeholder().min(tokens)),
             is_repeat: false,

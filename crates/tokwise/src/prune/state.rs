@@ -22,8 +22,8 @@ const MOST_ABANDONED: usize = 1024;
 /// A policy's memory between the requests of one conversation. It holds hashes and numbers, never text.
 ///
 /// With it the caller passes the conversation unpruned, and what was cleared once is cleared again, unless `auto`
-/// finds that this would lose a cache entry. Forks and rewinds of a conversation
-/// should use its one state, so that they share its margin.
+/// finds that this would lose a cache entry. Forks and rewinds of a conversation should use its one state, so that
+/// they share its margin.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State(pub(crate) Memory);
 
