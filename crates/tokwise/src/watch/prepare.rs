@@ -145,15 +145,18 @@ impl Watcher {
         let plan = pruned.plan;
         let clears_anew = plan.clears_anew();
         let reason = plan.reason();
-        let may_clear = reason == Reason::StateOutOfReach;
         let notes = plan.notes().to_vec();
         let cleared_results = plan.indices().len() as u64;
         let model = plan.sizes().counter.model.clone();
         let tokenizer = plan.sizes().counter.tokenizer.name().into();
         let (forecast, receipt) = plan.into_forecast();
 
+        // With no memory and no store, we cannot know what another proxy has cleared of the unprotected results.
+        let has_no_memory = past.is_store_out_of_reach && past.closest.is_none();
         let result_tokens = forecast.blocks.iter().filter(|block| block.is_result).map(|block| block.tokens);
-        let has_old_results = may_clear && result_tokens.sum::<u64>() > options.protect;
+        let may_undo_a_clearing =
+            has_no_memory && reason == Reason::StateOutOfReach && result_tokens.sum::<u64>() > options.protect;
+
         let is_repeat = |item: usize| forecast.blocks[item].is_repeat;
         let new_items = first_new.unwrap_or(kinds.len())..kinds.len();
         let repeated_calls = new_items.clone().filter(|&item| is_repeat(item) && kinds[item] == Kind::Call);
@@ -183,7 +186,7 @@ impl Watcher {
             settled,
             repeated_output,
             is_needless: repeated_output > 0 && adds_only_repeats,
-            may_undo_a_clearing: past.is_store_out_of_reach && past.closest.is_none() && has_old_results,
+            may_undo_a_clearing,
             model,
             tokenizer,
             day: options.day(),
