@@ -1,14 +1,9 @@
-use jiff::Timestamp;
 use proptest::prelude::*;
 use tokwise::cache::{Lifetime, Split};
 use tokwise::prune::{Item, Kind, Options, Reason, Recorded, Replay, State};
 use tokwise::{Api, Request};
 
-use crate::bodies::{body, cached, chars, read, talk};
-
-fn at(second: i64) -> Options {
-    Options::auto(Timestamp::from_second(1_800_000_000 + second).unwrap())
-}
+use crate::bodies::{at, body, cached, chars, read, talk};
 
 /// The reason, the number of cleared results and the notes.
 fn prune(body: &serde_json::Value, options: &Options, state: &mut State) -> (Reason, usize, String) {
@@ -41,7 +36,11 @@ fn a_history_that_was_not_seen_is_warm_though_only_a_pdf_takes_it_over_the_minim
     request["messages"][0]["content"] = serde_json::json!([{"type": "document", "source": source}]);
     let mut options = at(0);
     options.protect = 1_500;
-    assert_eq!(prune(&request, &options, &mut State::new()).1, 0);
+    let bytes = request.to_string();
+    let request = Request::parse(bytes.as_bytes()).unwrap();
+    let plan = chars().prune(&request, &options, Some(&mut State::new())).unwrap().plan;
+    assert_eq!(plan.indices().len(), 0);
+    assert!(plan.forecast().unwrap().sent.read >= 2_000, "both results are taken for cached");
 }
 
 #[test]

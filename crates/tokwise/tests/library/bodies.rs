@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokwise::prune::Options;
+use tokwise::watch::{Outgoing, Watcher};
 use tokwise::{Api, Encoding, Gauge, Request, Tokenizer, Tokwise};
 
 #[derive(Clone, Debug)]
@@ -72,6 +75,19 @@ fn messages(api: Api, id: &str, step: &Step) -> Vec<Value> {
 
 pub fn chars() -> Tokwise {
     Tokwise::new().with_tokenizer(Arc::new(Encoding::Chars))
+}
+
+fn time(second: i64) -> Timestamp {
+    Timestamp::from_second(1_800_000_000 + second).unwrap()
+}
+
+/// The policy `auto`, this long after a test's start.
+pub fn at(second: i64) -> Options {
+    Options::auto(time(second))
+}
+
+pub fn send(watcher: &Watcher, body: &Value, second: i64) -> Outgoing {
+    watcher.send(&Request::parse(body.to_string().as_bytes()).unwrap(), time(second)).unwrap()
 }
 
 pub fn gauge(body: &Value) -> Gauge {

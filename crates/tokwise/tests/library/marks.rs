@@ -1,19 +1,14 @@
 //! Every way in which a request can ask for caching is seen.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokwise::cache::{Lifetime, Split};
 use tokwise::prune::{Options, Reason, State};
 use tokwise::{Api, Request};
 
-use crate::bodies::{Step, body, chars, talk};
+use crate::bodies::{Step, at, body, chars, talk};
 
 const MINUTE: i64 = 60;
 const HOUR: i64 = 3_600;
-
-fn at(second: i64) -> Options {
-    Options::auto(Timestamp::from_second(1_800_000_000 + second).unwrap())
-}
 
 fn of_model(api: Api, model: &str) -> Value {
     let mut body = body(api, &talk(&[8_000]));

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use proptest::prelude::*;
 use serde_json::{Value, json};
+use tokwise::Tokwise;
 use tokwise::prune::Options;
-use tokwise::watch::{Outgoing, Watcher};
-use tokwise::{Request, Tokwise};
+use tokwise::watch::Watcher;
 
+use crate::bodies::send;
 use crate::provider::{Dense, MAIN_MODEL, OTHER_MODEL, Provider, TOKENS_A_DOCUMENT_BYTE};
 use crate::stores::JsonStore;
 
@@ -194,7 +195,7 @@ impl World {
             watcher: None,
             sent: Provider::new(density),
             untouched: Provider::new(density),
-            now: 1_800_000_000,
+            now: 0,
             booked_usd: 0.0,
             most_dearer: 0.0,
         };
@@ -270,7 +271,7 @@ impl World {
     fn fall_back(&mut self) {
         self.client.add_call(500);
         if let Some(watcher) = &self.watcher {
-            watcher.abandon(self.through(watcher, &self.client.body(MAIN_MODEL.name)).pending);
+            watcher.abandon(send(watcher, &self.client.body(MAIN_MODEL.name), self.now).pending);
         }
         self.ask(OTHER_MODEL.name);
     }
@@ -295,11 +296,6 @@ impl World {
         self.store.set_away(false);
     }
 
-    fn through(&self, watcher: &Watcher, body: &Value) -> Outgoing {
-        let at = Timestamp::from_second(self.now).unwrap();
-        watcher.send(&Request::parse(body.to_string().as_bytes()).unwrap(), at).unwrap()
-    }
-
     fn ask(&mut self, model: &str) {
         self.now += SECONDS_A_REQUEST;
         let body = self.client.body(model);
@@ -308,7 +304,7 @@ impl World {
             self.sent.answer(&body, self.now);
             return;
         };
-        let outgoing = self.through(watcher, &body);
+        let outgoing = send(watcher, &body, self.now);
         let edited = outgoing.body.map(|edited| serde_json::from_slice(&edited).unwrap());
         let usage = self.sent.answer(&edited.unwrap_or(body), self.now);
         let outcome = outgoing.pending.settle(usage, watcher.tokwise().catalogue());

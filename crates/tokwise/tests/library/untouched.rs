@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use tokwise::cache::{Cause, Lifetime};
 use tokwise::prune::Options;
 use tokwise::watch::{Outcome, Watcher};
-use tokwise::{Api, Request, Usage};
+use tokwise::{Api, Usage};
 
 use crate::bodies::Step::{self, Answer, User};
-use crate::bodies::{body, cached, chars, read};
+use crate::bodies::{body, cached, chars, read, send};
 
 /// What a provider reports.
 #[derive(Clone, Copy, Default)]
@@ -34,9 +34,7 @@ impl From<Billed> for Usage {
 }
 
 fn exchange(watcher: &Watcher, body: &Value, second: i64, usage: impl Into<Usage>) -> Outcome {
-    let at = Timestamp::from_second(1_800_000_000 + second).unwrap();
-    let outgoing = watcher.send(&Request::parse(body.to_string().as_bytes()).unwrap(), at).unwrap();
-    outgoing.pending.settle(usage.into(), watcher.tokwise().catalogue())
+    send(watcher, body, second).pending.settle(usage.into(), watcher.tokwise().catalogue())
 }
 
 /// Our counts are off by a few tokens of framing, which are worth less than this.
@@ -80,7 +78,8 @@ fn the_example_in_the_docs() {
 
 #[test]
 fn a_miss_for_pruning_counts_only_tokens_that_were_sent() {
-    let miss = after_the_rewrite().1.miss.unwrap();
+    let (_, rewrite) = after_the_rewrite();
+    let miss = rewrite.miss.unwrap();
     assert_eq!(miss.cause, Cause::Pruned);
     assert!(miss.tokens.abs_diff(10_000) < 50, "{}", miss.tokens);
 }

@@ -1,23 +1,13 @@
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokwise::cache::{Cause, Lifetime};
 use tokwise::prune::{Options, Reason};
-use tokwise::watch::{Outcome, Outgoing, Query, Record, Store, Watcher};
-use tokwise::{Api, Request, Usage};
+use tokwise::watch::{Outcome, Query, Record, Store, Watcher};
+use tokwise::{Api, Usage};
 
 use crate::bodies::Step::{self, Answer, User};
-use crate::bodies::{body, cached, chars, read, talk};
-
-fn send(watcher: &Watcher, body: &Value, second: i64) -> Outgoing {
-    watcher
-        .send(
-            &Request::parse(body.to_string().as_bytes()).unwrap(),
-            Timestamp::from_second(1_800_000_000 + second).unwrap(),
-        )
-        .unwrap()
-}
+use crate::bodies::{body, cached, chars, read, send, talk};
 
 /// The provider reads `read` tokens from its cache and writes `written`.
 fn exchange(watcher: &Watcher, body: &Value, second: i64, [read, written]: [u64; 2]) -> Outcome {
