@@ -58,11 +58,18 @@ impl PruneReport {
             }
             tokwise.gauge(&after)
         };
+        let reclaimed_tokens = pruned.plan.reclaimed_tokens()?;
+        // What the provider's server clears is still in the body.
+        let is_in_body = pruned.needs_beta_header || pruned.plan.indices().is_empty();
         Ok(Self {
             cleared: pruned.plan.cleared()?,
-            reclaimed_tokens: pruned.plan.reclaimed_tokens()?,
+            reclaimed_tokens,
             tokens_before: before.tokens,
-            tokens_after: if pruned.plan.indices().is_empty() { before.tokens } else { gauge_pruned()?.tokens },
+            tokens_after: if is_in_body {
+                before.tokens.saturating_sub(reclaimed_tokens)
+            } else {
+                gauge_pruned()?.tokens
+            },
             is_estimate: before.is_estimate,
             uncounted: before.uncounted,
             reason: pruned.plan.reason().to_string(),

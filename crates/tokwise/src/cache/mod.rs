@@ -15,6 +15,7 @@ mod observe;
 mod prompt;
 mod simulator;
 mod sizes;
+mod steered;
 mod tariff;
 mod terms;
 mod unseen;

@@ -27,6 +27,8 @@ pub(crate) struct Block {
 impl Block {
     /// Stands for the plain placeholder in the hash of a prefix.
     pub const CLEARED: u64 = u64::MAX;
+    /// The same for the placeholder of the provider's server, which is another text.
+    pub const CLEARED_BY_PROVIDER: u64 = u64::MAX - 1;
 
     pub fn sent_tokens(&self) -> u64 {
         self.cleared_tokens.unwrap_or(self.tokens)

@@ -89,6 +89,13 @@ pub(super) fn settle_prefix(blocks: &mut [Block], last: usize, tokens: u64) {
     give_to_the_framing(rest, before - sent_size(prefix));
 }
 
+/// Makes what the cleared blocks give back add up to `reported`. Their sent sizes stay.
+pub(super) fn settle_cleared(blocks: &mut [Block], reported: u64) {
+    let gain = |block: &Block| block.tokens - block.sent_tokens();
+    let factor = reported as f64 / blocks.iter().map(gain).sum::<u64>().max(1) as f64;
+    blocks.iter_mut().for_each(|block| block.tokens = block.sent_tokens() + (gain(block) as f64 * factor) as u64);
+}
+
 fn sent_size(blocks: &[Block]) -> i64 {
     blocks.iter().map(Block::sent_tokens).sum::<u64>() as i64
 }

@@ -23,6 +23,8 @@ pub(super) struct Situation<'s> {
     /// The last item that is read from the cache, would stay, and has a size that nobody knows.
     pub last_of_unknown_size: Option<usize>,
     pub repeated: Repeated,
+    /// The provider's server clears, so no candidate can stay while a newer one goes.
+    pub is_steered: bool,
 }
 
 /// What the agent has added to the history by asking again for cleared results.
@@ -41,7 +43,7 @@ pub(super) struct Choice {
 }
 
 pub(super) fn choose(situation: &Situation, options: &Options) -> Result<Choice, Reason> {
-    let &Situation { comparison, simulator, candidates, last_of_unknown_size, repeated } = situation;
+    let &Situation { comparison, simulator, candidates, last_of_unknown_size, repeated, is_steered } = situation;
     let Comparison { prompts, terms, tariff, .. } = comparison;
     let most_gain = candidates.gain_until(Some(usize::MAX));
     if most_gain < options.minimum {
@@ -55,6 +57,7 @@ pub(super) fn choose(situation: &Situation, options: &Options) -> Result<Choice,
     // An entry that is only presumed may be lost by an edit, but a rewrite cannot count on starting from it.
     let sure = simulator.reachable(comparison).filter(|entry| entry.is_sure && Some(entry.item) < hit);
     let mut entries: Vec<Option<usize>> = sure.map(|entry| Some(entry.item)).chain([hit, None]).collect();
+    entries.retain(|&entry| !is_steered || candidates.count_until(entry) == 0);
     entries.sort_unstable();
 
     let mut best = None;

@@ -1,7 +1,6 @@
 //! Pruning a request body: its parts become items, and the plan becomes edits to its bytes.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
 use wildmatch::WildMatch;
 
@@ -9,11 +8,11 @@ use super::decide::Traffic;
 use super::draft::Draft;
 use super::outline::Outline;
 use super::window::Window;
-use super::{Options, PLACEHOLDER, Plan, Policy, Reason, State, marks};
+use super::{Options, PLACEHOLDER, Plan, Policy, Reason, Restraint, State, marks, steering};
 use crate::cache::Lifetime;
 use crate::conversation::Content;
 use crate::request::Edits;
-use crate::{Catalogue, Request, Result, Tokwise};
+use crate::{Request, Result, Tokwise};
 
 /// The value of `anthropic-beta` that a request needs once it asks the provider to clear.
 pub const PROVIDER_CLEARING_BETA: &str = "context-management-2025-06-27";
@@ -64,10 +63,18 @@ impl Tokwise {
         let retimed = options
             .mark_lifetime
             .filter(|&lifetime| lifetime != Lifetime::None && edits.retime_marks(request, lifetime));
-        let needs_beta_header = options.provider_clearing
-            && edits.ask_provider_to_clear(request, &clearing_parameters(request, options, self.catalogue()));
-        let policy = if needs_beta_header { Policy::Off } else { options.policy };
-        let options = &Options { policy, is_retry: request.is_retry, ..options.clone() };
+        let is_steered = sizes.is_steered;
+        let excluded = || steering::excluded_tools(request, options, self.catalogue());
+        let follows_own_rule = options.provider_clearing
+            && !is_steered
+            && edits.ask_provider_to_clear(request, &steering::own_rule(options, &excluded()));
+        let policy = if follows_own_rule { Policy::Off } else { options.policy };
+        let restraint = if is_steered && steering::has_server_calls(&sizes.items) {
+            Restraint::NothingByProvider(Reason::ServerCalls)
+        } else {
+            options.restraint
+        };
+        let options = &Options { policy, restraint, is_retry: request.is_retry, ..options.clone() };
 
         let window = if policy == Policy::Auto { Window::of_body(request, &sizes, options, self)? } else { None };
         let mut draft = Draft::new(sizes, request.caching.settings, options);
@@ -75,7 +82,7 @@ impl Tokwise {
         marks::Body { caching: &request.caching, starts: &starts, retimed, is_uncached }.set_on(&mut draft);
 
         let mut plan = Plan::make(draft, traffic, window, options, state)?;
-        if needs_beta_header {
+        if follows_own_rule {
             plan.set_reason(Reason::ProviderClears);
         }
         if plan.reason() == Reason::PrefixBound && self.catalogue().find(request.model().unwrap_or_default()).is_none()
@@ -83,39 +90,24 @@ impl Tokwise {
             plan.note(UNLISTED_BINDING.into());
         }
         if plan.clears_anew() && !options.keep_tools.is_empty() {
-            let names = tool_names(request);
+            let names = request.names_of_tools_and_calls();
             let is_unused = |pattern: &&String| !names.iter().any(|name| WildMatch::new(pattern).matches(name));
             for pattern in options.keep_tools.iter().filter(is_unused) {
                 plan.note(format!("{pattern:?} is to be kept, but matches no tool of this request"));
             }
         }
-        for &index in plan.indices() {
+        let last_steered = plan.indices().last().filter(|_| is_steered);
+        if let Some(&last) = last_steered {
+            edits.ask_provider_to_clear(request, &steering::steered_rule(&plan.sizes().items, last, &excluded()));
+        }
+        for &index in plan.indices().iter().filter(|_| !is_steered) {
             let item = &plan.sizes().items[index];
             let note = item.traits.note.and_then(|_| digests[index].as_ref()?.note.as_deref());
             if let Some(Content::Result(result)) = item.part() {
                 edits.clear(result, note.unwrap_or(PLACEHOLDER), retimed);
             }
         }
+        let needs_beta_header = follows_own_rule || last_steered.is_some();
         Ok(Pruned { body: edits.apply(request.body), plan, needs_beta_header })
     }
-}
-
-/// The names of the request's tools and calls.
-fn tool_names<'a>(request: &Request<'a>) -> BTreeSet<Cow<'a, str>> {
-    let calls = request.messages.iter().flat_map(|message| message.calls()).map(|call| call.name);
-    request.tools.iter().map(|tool| tool.name).chain(calls).map(|name| name.decode()).collect()
-}
-
-fn clearing_parameters(request: &Request, options: &Options, catalogue: &Catalogue) -> String {
-    let is_auto = options.policy == Policy::Auto;
-    let is_named = |name: &str| options.keep_tools.iter().any(|pattern| WildMatch::new(pattern).matches(name));
-    // The provider takes exact names.
-    let mut kept = tool_names(request);
-    kept.retain(|name| is_named(name) || (is_auto && catalogue.keeps_tool(name)));
-    // The server rewrites the cache for each clearing, whatever that costs. So unless the caller chose a minimum,
-    // it gets the large one of the threshold rule.
-    let default = if is_auto { Options::auto(options.at).minimum } else { 0 };
-    let minimum = if [0, default].contains(&options.minimum) { Options::threshold().minimum } else { options.minimum };
-    let least = format!(r#","clear_at_least":{{"type":"input_tokens","value":{minimum}}}"#);
-    if kept.is_empty() { least } else { format!(r#"{least},"exclude_tools":{}"#, serde_json::json!(kept)) }
 }

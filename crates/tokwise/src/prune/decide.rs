@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::draft::Draft;
 use super::state::{self, Family, Memory, Remembered};
 use super::window::Window;
-use super::{Kind, Options, Policy, Reason};
+use super::{Kind, Options, Policy, Reason, Restraint, steering};
 use crate::cache::{Answers, KnownSizes, Lifetime, Receipt, SharedEntries};
 use crate::fingerprint::of_all;
 use crate::grouped;
@@ -116,13 +116,18 @@ fn check_may_choose(draft: &Draft, options: &Options) -> Result<(), Reason> {
     if options.is_retry {
         return Err(Reason::Retry);
     }
-    if options.is_frozen { Err(Reason::StateOutOfReach) } else { Ok(()) }
+    match options.restraint {
+        Restraint::None => Ok(()),
+        Restraint::NothingNew(reason) | Restraint::NothingByProvider(reason) => Err(reason),
+    }
 }
 
 /// Those of the items that are results which this request may send cleared.
 fn clearable(draft: &Draft, items: &[usize]) -> Vec<usize> {
     let is_result = |item: usize| draft.sizes.items.get(item).is_some_and(|item| item.kind == Kind::Result);
-    items.iter().copied().filter(|&item| is_result(item) && draft.layout.is_read(item)).collect()
+    let read: Vec<usize> =
+        items.iter().copied().filter(|&item| is_result(item) && draft.layout.is_read(item)).collect();
+    if draft.sizes.is_steered { steering::with_all_older(&draft.sizes.items, &read) } else { read }
 }
 
 fn clear_as_before(draft: &mut Draft, family: &Family, remembered: &Remembered, options: &Options) {

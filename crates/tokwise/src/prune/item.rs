@@ -244,13 +244,21 @@ fn basis_of(part: &Content, counter: &Counter) -> Basis {
 pub(crate) struct Sizes<'a> {
     pub items: Cow<'a, [Item<'a>]>,
     pub counter: Counter,
+    /// The provider's server does the clearing. It takes the oldest results, small ones too, and leaves no notes.
+    pub is_steered: bool,
     counted: Vec<Cell<Option<u64>>>,
     placeholder: OnceCell<u64>,
 }
 
 impl<'a> Sizes<'a> {
     pub fn new(items: Cow<'a, [Item<'a>]>, counter: Counter) -> Self {
-        Self { counted: vec![Cell::new(None); items.len()], items, counter, placeholder: OnceCell::new() }
+        Self {
+            counted: vec![Cell::new(None); items.len()],
+            items,
+            counter,
+            is_steered: false,
+            placeholder: OnceCell::new(),
+        }
     }
 
     pub fn extend(&mut self, more: &[Item<'a>]) {
@@ -314,9 +322,10 @@ impl<'a> Sizes<'a> {
         }
     }
 
-    /// Whether clearing the item makes it smaller, counting no more of it than shows that.
-    pub fn shrinks(&self, index: usize) -> bool {
-        if self.items[index].traits.note.is_some() {
+    /// Whether clearing the item makes it smaller, counting no more of it than shows that. The provider's server
+    /// cannot be told to pass over a small one.
+    pub fn can_be_cleared(&self, index: usize) -> bool {
+        if self.is_steered || self.items[index].traits.note.is_some() {
             return true;
         }
         if let Source::Tokens(tokens) = self.items[index].source {

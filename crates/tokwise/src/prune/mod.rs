@@ -37,6 +37,7 @@ mod reason;
 mod repeats;
 mod replay;
 mod state;
+mod steering;
 mod threshold;
 mod window;
 
@@ -104,12 +105,22 @@ pub struct Options {
     pub unbound: bool,
     /// Gives the body's own cache marks the short or the long lifetime (Anthropic).
     pub mark_lifetime: Option<Lifetime>,
-    /// Asks the provider's server to clear, in place of any policy (Anthropic).
+    /// Has the provider's server clear, and leaves the history as it is (Anthropic). With `Auto` the policy chooses
+    /// what goes, and a `protect` of 0 means 10,000. With any other, the server's own rule does.
     pub provider_clearing: bool,
-    /// Clears again what the state holds, and nothing new.
-    pub(crate) is_frozen: bool,
+    pub(crate) restraint: Restraint,
     /// Clears exactly what the last request had cleared, whatever the model.
     pub(crate) is_retry: bool,
+}
+
+/// What a watcher of live traffic forbids for one request, and why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Restraint {
+    None,
+    /// What the state holds is cleared again, and nothing new.
+    NothingNew(Reason),
+    /// The provider is not asked to clear at all. Our own edits are still repeated, as for `NothingNew`.
+    NothingByProvider(Reason),
 }
 
 impl Options {
@@ -129,7 +140,7 @@ impl Options {
             unbound: false,
             mark_lifetime: None,
             provider_clearing: false,
-            is_frozen: false,
+            restraint: Restraint::None,
             is_retry: false,
         }
     }

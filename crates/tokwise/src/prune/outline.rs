@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 
 use super::item::{Sizes, Source};
 use super::notes::Digest;
-use super::{Item, Kind, Options, Policy, reading};
+use super::{Item, Kind, Options, Policy, reading, steering};
 use crate::conversation::{Content, Role};
 use crate::models::CacheStyle;
 use crate::{Request, Result, Tokwise};
@@ -16,7 +16,7 @@ pub(crate) struct Outline<'a> {
     pub sizes: Sizes<'a>,
     /// For each message, the index of its first item; then the number of items.
     pub starts: Vec<usize>,
-    /// What `auto` has read from each item. It is empty for the other policies.
+    /// What `auto` has read from each item. It is empty where no notes are left.
     pub(super) digests: Vec<Option<Arc<Digest>>>,
 }
 
@@ -30,6 +30,8 @@ impl<'a> Outline<'a> {
 
         let patterns: Vec<WildMatch> = options.keep_tools.iter().map(|pattern| WildMatch::new(pattern)).collect();
         let is_auto = options.policy == Policy::Auto;
+        let is_steered = steering::applies(request, options);
+        let excluded = is_steered.then(|| steering::excluded_tools(request, options, &counter.catalogue));
         let mut irreplaceable = Vec::new();
         let tool_names = if patterns.is_empty() && !is_auto { Vec::new() } else { request.tool_names() };
         let opening = request.opening_messages().len();
@@ -45,7 +47,10 @@ impl<'a> Outline<'a> {
                             irreplaceable.push(items.len());
                         }
                         let is_named = patterns.iter().any(|kept| kept.matches(&name));
-                        let must_stay = is_named || result.loads_tool || result.payload.is_none();
+                        let must_stay = match &excluded {
+                            Some(excluded) => excluded.contains(&name),
+                            None => is_named || result.loads_tool || result.payload.is_none(),
+                        };
                         if must_stay { Kind::KeptResult } else { Kind::Result }
                     }
                     Content::Call(_) => Kind::Call,
@@ -58,7 +63,8 @@ impl<'a> Outline<'a> {
             starts.push(items.len());
         }
         let mut outline = Self { request, sizes: Sizes::new(items.into(), counter), starts, digests: Vec::new() };
-        if is_auto {
+        outline.sizes.is_steered = is_steered;
+        if is_auto && !is_steered {
             outline.identify();
             outline.digests = tokwise.digests.of(&outline.sizes.items);
             let is_irreplaceable = |item: usize| irreplaceable.binary_search(&item).is_ok();

@@ -52,6 +52,12 @@ pub enum Reason {
     ServerHoldsHistory,
     /// The request is signed, so its body must stay as it is. Only live traffic gets this reason.
     Signed,
+    /// The history has calls of the provider's own tools, so it is not known what its server would clear.
+    ServerCalls,
+    /// What is left of the promised margin would not bear a clearing that fails. Only live traffic gets this reason.
+    NoMargin,
+    /// The provider's clearing has failed, and is stopped for a time. Only live traffic gets this reason.
+    Stopped,
 }
 
 impl Reason {
@@ -76,6 +82,9 @@ impl Reason {
             Self::RepeatsEatSaving => "repeats-eat-saving",
             Self::ServerHoldsHistory => "server-holds-history",
             Self::Signed => "signed",
+            Self::ServerCalls => "server-calls",
+            Self::NoMargin => "no-margin",
+            Self::Stopped => "stopped",
         }
     }
 }
@@ -105,6 +114,9 @@ impl fmt::Display for Reason {
             Self::Signed => {
                 "a signed request is only measured, since an edit would void the signature; a Bearer key allows edits"
             }
+            Self::ServerCalls => "the history has calls of the provider's own tools, so its clearing cannot be steered",
+            Self::NoMargin => "what is left of the promised margin would not bear a clearing that fails",
+            Self::Stopped => "the provider's clearing has failed, and is stopped for a time",
             Self::StateOutOfReach => "the shared state is out of reach, so nothing new is cleared",
             Self::Retry => "the request goes on from an earlier attempt and must match it, so nothing new is cleared",
         })

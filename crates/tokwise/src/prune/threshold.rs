@@ -8,7 +8,7 @@
 
 use super::item::{Sizes, Standing};
 use super::layout::Layout;
-use super::{Item, Kind, Options, Reason};
+use super::{Item, Kind, Options, Reason, steering};
 
 /// Code stays for this many times as many requests as other results. Fitted on real conversations, where nearly
 /// every edit that quoted a cleared line quoted it from a file that had been read. Some come later still, but
@@ -56,7 +56,8 @@ impl Candidates {
     /// The same, whatever the turns and the minimum are.
     pub fn catch_up(&mut self, sizes: &Sizes, layout: &Layout, is_cleared: &[bool], options: &Options) {
         let sent_tokens = |item: usize| if is_cleared[item] { sizes.cleared_tokens(item) } else { sizes.tokens(item) };
-        self.protect_the_newest(&layout.results, sent_tokens, options.protect);
+        let protect = if sizes.is_steered { steering::protected_tokens(options) } else { options.protect };
+        self.protect_the_newest(&layout.results, sent_tokens, protect);
         self.forget_the_protected(sizes, &layout.results, is_cleared);
 
         let unexamined = &layout.results[self.examined..self.unprotected];
@@ -65,7 +66,7 @@ impl Candidates {
             if is_cleared[item] || stays(&sizes.items[item]) {
                 continue;
             }
-            if !sizes.shrinks(item) {
+            if !sizes.can_be_cleared(item) {
                 self.tiny_tokens += sizes.tokens(item);
             } else if sizes.items[item].traits.is_code {
                 self.young_code.push(item);
@@ -176,7 +177,7 @@ impl Candidates {
         self.young_code.retain(|&item| !is_cleared[item]);
     }
 
-    fn count_until(&self, item: Option<usize>) -> usize {
+    pub fn count_until(&self, item: Option<usize>) -> usize {
         self.items.partition_point(|&candidate| Some(candidate) <= item)
     }
 }

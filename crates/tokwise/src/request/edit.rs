@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::slots::{CLEARING, ClearingSlot, Slot};
 use super::{Api, Lifetime, Request};
 use crate::conversation::{InnerMark, ToolResult};
-use crate::json::{Document, Json, Kind, Style};
+use crate::json::{Document, Style};
 
 /// What a cleared result is replaced with. In a body, the policy `auto` adds a note behind it.
 pub const PLACEHOLDER: &str = "[Old tool result content cleared]";
-
-const CLEARING: &str = "clear_tool_uses_20250919";
 
 #[derive(Default)]
 pub(crate) struct Edits(Vec<(Range<usize>, String)>);
@@ -40,7 +39,7 @@ impl Edits {
         let before = self.0.len();
         for mark in request.caching.marks.iter().filter(|mark| mark.lifetime != lifetime) {
             let Ok(document) = Document::parse(&request.body[mark.span.clone()]) else { continue };
-            let edit = set_member(document.root(), "ttl", ttl(lifetime));
+            let edit = Slot::of(document.root(), "ttl").map(|slot| slot.fill(ttl(lifetime)));
             self.0.extend(edit.map(|(span, text)| (mark.span.start + span.start..mark.span.start + span.end, text)));
         }
         self.0.len() > before
@@ -48,26 +47,15 @@ impl Edits {
 
     /// Asks Anthropic's server to clear old results. Returns whether the request then asks for that.
     pub fn ask_provider_to_clear(&mut self, request: &Request, parameters: &str) -> bool {
-        let Some(document) = Document::parse(request.body).ok().filter(|_| request.api == Api::Anthropic) else {
-            return false;
-        };
-        let (root, edit) = (document.root(), format!(r#"{{"type":"{CLEARING}"{parameters}}}"#));
-        let management = root.get("context_management");
-        let edits = management.get("edits");
-        if edits.items().any(|edit| edit.get("type").is(CLEARING)) {
-            return true;
-        }
-        let change = match edits.items().last() {
-            // The API refuses the two together.
-            _ if root.get("compaction").exists() => None,
-            // The client's own edits stay first, as `clear_thinking` must.
-            Some(last) => Some((last.span().end..last.span().end, format!(",{edit}"))),
-            None if management.exists() => set_member(management, "edits", &format!("[{edit}]")),
-            None => set_member(root, "context_management", &format!(r#"{{"edits":[{edit}]}}"#)),
-        };
-        let is_asked = change.is_some();
-        self.0.extend(change);
-        is_asked
+        let edit = format!(r#"{{"type":"{CLEARING}"{parameters}}}"#);
+        self.0.push(match &request.clearing_slot {
+            ClearingSlot::Nowhere => return false,
+            ClearingSlot::Taken => return true,
+            ClearingSlot::BehindEdits(end) => (*end..*end, format!(",{edit}")),
+            ClearingSlot::Edits(slot) => slot.fill(&format!("[{edit}]")),
+            ClearingSlot::Management(slot) => slot.fill(&format!(r#"{{"edits":[{edit}]}}"#)),
+        });
+        true
     }
 
     pub fn apply(mut self, body: &[u8]) -> Cow<'_, [u8]> {
@@ -91,13 +79,4 @@ impl Edits {
 
 fn ttl(lifetime: Lifetime) -> &'static str {
     if lifetime == Lifetime::Long { r#""1h""# } else { r#""5m""# }
-}
-
-fn set_member(object: Json, key: &str, value: &str) -> Option<(Range<usize>, String)> {
-    let end = object.expect(&[Kind::Object]).ok()?.span().end - 1;
-    let comma = if object.members().next().is_some() { "," } else { "" };
-    Some(match object.get(key).span() {
-        old if old.is_empty() => (end..end, format!(r#"{comma}"{key}":{value}"#)),
-        old => (old, value.to_owned()),
-    })
 }

@@ -9,8 +9,10 @@ mod edit;
 pub(crate) mod gemini;
 mod openai;
 mod responses;
+mod slots;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut, Range};
 
 pub use batch::{BatchLine, is_batch};
@@ -20,6 +22,7 @@ pub(crate) use caching::{BodyMark, CacheSettings, Caching, Place};
 pub(crate) use edit::Edits;
 pub use edit::PLACEHOLDER;
 pub(crate) use responses::CLIENT_CALLS;
+use slots::ClearingSlot;
 
 use crate::conversation::Conversation;
 use crate::json::{Document, Json, Kind};
@@ -38,6 +41,7 @@ pub struct Request<'a> {
     /// A caller has had the chance to change the conversation.
     may_differ_from_body: bool,
     pub(crate) caching: Caching,
+    pub(crate) clearing_slot: ClearingSlot,
     /// It carries a token from an earlier attempt, and the provider refuses it unless its history is that attempt's.
     pub(crate) is_retry: bool,
     /// The most output that it asks for. Gemini limits that apart from the input, so its own is not read.
@@ -74,8 +78,16 @@ impl<'a> Request<'a> {
         let caching = Caching { is_history_only: root.members().count() == 1, ..Caching::default() };
         let most_output =
             root.get("max_completion_tokens").or(root.get("max_output_tokens")).or(root.get("max_tokens")).count();
-        let mut request =
-            Self { body, api, conversation, may_differ_from_body: false, caching, is_retry: false, most_output };
+        let mut request = Self {
+            body,
+            api,
+            conversation,
+            may_differ_from_body: false,
+            caching,
+            clearing_slot: ClearingSlot::Nowhere,
+            is_retry: false,
+            most_output,
+        };
         match api {
             Api::Anthropic => anthropic::read(root, &mut request)?,
             Api::OpenAiChat => chat::read(root, &mut request)?,
@@ -103,6 +115,11 @@ impl<'a> Request<'a> {
         let cause = "the request was changed after it was read, so its body cannot be pruned; \
             write the changed request out and read that";
         Err(Error::Shape { pointer: String::new(), cause: cause.into() })
+    }
+
+    pub(crate) fn names_of_tools_and_calls(&self) -> BTreeSet<Cow<'a, str>> {
+        let calls = self.messages.iter().flat_map(|message| message.calls()).map(|call| call.name);
+        self.tools.iter().map(|tool| tool.name).chain(calls).map(|name| name.decode()).collect()
     }
 
     /// The places in the body that pruning may replace.

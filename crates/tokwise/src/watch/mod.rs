@@ -35,7 +35,7 @@ pub use record::Record;
 pub use settle::{Outcome, Pending};
 pub use store::{Keys, Query, Store};
 
-use crate::prune::{Options, Outline, Reason};
+use crate::prune::{Options, Outline, Reason, Restraint};
 use crate::{Request, Result, Tokwise};
 
 /// The memory of many conversations, and the policy for all of them. It may be used from many threads.
@@ -109,13 +109,15 @@ impl Watcher {
         // Before the first answer there is nothing to clear, and many unrelated requests may be alike.
         let _turn = history.has_answer.then(|| self.conversations.lock(history.family));
         let past = self.conversations.recall(&history, &contents);
-        options.is_frozen = past.is_store_out_of_reach;
+        if past.is_store_out_of_reach {
+            options.restraint = Restraint::NothingNew(Reason::StateOutOfReach);
+        }
         let Prepared { mut outgoing, clears_anew } =
             self.prepare(outline, &history, contents.clone(), &past, &options)?;
         let is_shared = !past.is_store_out_of_reach && self.conversations.share(&outgoing.pending.record);
         // A clearing that the next proxy cannot know of would be undone by it.
         if clears_anew && !is_shared {
-            options.is_frozen = true;
+            options.restraint = Restraint::NothingNew(Reason::StateOutOfReach);
             outgoing = self.prepare(self.outline(request, &options)?, &history, contents, &past, &options)?.outgoing;
         }
         self.conversations.keep(&outgoing.pending.record);

@@ -145,6 +145,7 @@ impl Watcher {
         let repeated_output = plan.repeated_output();
         let notes = plan.notes().to_vec();
         let cleared_results = plan.indices().len() as u64;
+        let is_steered = plan.sizes().is_steered && cleared_results > 0;
         let model = plan.sizes().counter.model.clone();
         let tokenizer = plan.sizes().counter.tokenizer.name().into();
         let (forecast, receipt) = plan.into_forecast();
@@ -182,7 +183,8 @@ impl Watcher {
             tokenizer,
             day: options.day(),
             cleared_results,
-            asked_provider: options.provider_clearing,
+            asked_provider: pruned.needs_beta_header,
+            is_steered,
         };
         let body = if let Cow::Owned(body) = pruned.body { Some(body) } else { None };
         let outgoing = Outgoing { body, needs_beta_header: pruned.needs_beta_header, reason, notes, pending };

@@ -37,6 +37,8 @@ pub struct Pending {
     pub(super) day: Date,
     pub(super) cleared_results: u64,
     pub(super) asked_provider: bool,
+    /// The cleared results are left to the provider's server.
+    pub(super) is_steered: bool,
 }
 
 /// One answered request, for the books.
@@ -106,9 +108,11 @@ impl Pending {
     /// Prices the response, and works out the saving and any cache miss. The usage also corrects the watcher's
     /// model of the cache, which may take a write to its store.
     pub fn settle(mut self, usage: Usage, catalogue: &Catalogue) -> Outcome {
+        let is_as_steered = self.is_steered && self.forecast.confirm_steering(&usage);
+        let cleared_unseen = usage.provider_cleared_tokens.filter(|_| self.asked_provider && !is_as_steered);
         let reported = Reported {
             usage: &usage,
-            cleared_by_provider: usage.provider_cleared_tokens.filter(|_| self.asked_provider).unwrap_or(0),
+            cleared_by_provider: cleared_unseen.unwrap_or(0),
             settled: self.settled,
             may_undo_a_clearing: self.may_undo_a_clearing,
         };

@@ -53,7 +53,7 @@ impl Draft<'_> {
         let can_go = |&item: &usize| {
             let is_whole = !self.is_cleared[item] && old.binary_search(&item).is_err();
             let may_be_cleared = self.sizes.items[item].kind == Kind::Result && self.layout.is_read(item);
-            is_whole && may_be_cleared && self.sizes.shrinks(item)
+            is_whole && may_be_cleared && self.sizes.can_be_cleared(item)
         };
         let mut others: Vec<usize> = self.layout.results.iter().copied().filter(can_go).collect();
         others.sort_by_key(|&item| self.sizes.items[item].traits.standing);

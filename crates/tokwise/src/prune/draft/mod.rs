@@ -8,7 +8,7 @@ use super::auto::{self, Repeated, Situation};
 use super::item::Sizes;
 use super::layout::Layout;
 use super::threshold::{Candidates, merge};
-use super::{Item, Kind, Options, Policy, Reason};
+use super::{Item, Kind, Options, Policy, Reason, Restraint};
 use crate::cache::{Basis, Block, Comparison, KnownSizes, Simulator, Tariff, Terms};
 use crate::json::Text;
 use crate::request::CacheSettings;
@@ -72,9 +72,12 @@ impl<'a> Draft<'a> {
         self.comparison.rebuild_from(0);
     }
 
-    /// Keeps the results that the agent has asked for again. It must come before a policy sees them.
+    /// Keeps the results that the agent has asked for again, which the provider's server cannot be told to do.
+    /// It must come before a policy sees them.
     pub fn keep_repeats(&mut self, repeats: &[usize]) {
-        repeats.iter().for_each(|&item| self.sizes.items.to_mut()[item].traits.note_repeat());
+        if !self.sizes.is_steered {
+            repeats.iter().for_each(|&item| self.sizes.items.to_mut()[item].traits.note_repeat());
+        }
     }
 
     pub fn is_cleared(&self, item: usize) -> bool {
@@ -142,6 +145,7 @@ impl<'a> Draft<'a> {
     fn block(&self, index: usize, tokens: u64) -> Block {
         let item = &self.sizes.items[index];
         let identity = item.identity();
+        let placeholder = if self.sizes.is_steered { Block::CLEARED_BY_PROVIDER } else { Block::CLEARED };
         Block {
             slot: identity.slot,
             payload: if item.is_placeholder() { Block::CLEARED } else { identity.payload },
@@ -150,7 +154,7 @@ impl<'a> Draft<'a> {
             basis: item.basis(&self.sizes.counter),
             is_result: item.kind.is_result(),
             cleared_tokens: self.is_cleared[index].then(|| self.sizes.cleared_tokens_by(index, tokens)),
-            cleared_payload: item.traits.note.map_or(Block::CLEARED, |note| note.payload),
+            cleared_payload: item.traits.note.map_or(placeholder, |note| note.payload),
             is_repeat: false,
         }
     }
@@ -200,6 +204,9 @@ impl<'a> Draft<'a> {
     /// Clears the results that are held back, as far as that loses no entry.
     pub fn clear_held_back(&mut self) {
         let hit = self.comparison.hit_items().sent;
+        if self.sizes.is_steered && self.held_back.first().is_some_and(|&oldest| Some(oldest) <= hit) {
+            return;
+        }
         let free = self.held_back[self.held_back.partition_point(|&item| Some(item) <= hit)..].to_vec();
         let gain_until = |last: usize| {
             let until = free.iter().take_while(|&&item| item <= last);
@@ -243,6 +250,7 @@ impl<'a> Draft<'a> {
             simulator,
             last_of_unknown_size,
             repeated: self.repeated,
+            is_steered: self.sizes.is_steered,
         };
         let choice = auto::choose(&situation, options)?;
         Ok((self.candidates.behind(choice.behind).to_vec(), choice.reason))
@@ -252,6 +260,12 @@ impl<'a> Draft<'a> {
     pub fn check_may_edit(&self, options: &Options) -> Result<(), Reason> {
         if options.policy == Policy::Off {
             return Err(Reason::Off);
+        }
+        if self.sizes.is_steered {
+            return match options.restraint {
+                Restraint::NothingByProvider(reason) => Err(reason),
+                Restraint::None | Restraint::NothingNew(_) => Ok(()),
+            };
         }
         // For a retry, whatever the first attempt's model allowed must hold for the model that takes over.
         let is_bound = self.sizes.counter.model.prefix_bound && !options.unbound && !options.is_retry;
