@@ -26,6 +26,7 @@ mod gauge;
 mod image;
 #[doc(hidden)]
 pub mod json;
+pub mod keep;
 mod models;
 mod number;
 #[cfg(feature = "open-models")]

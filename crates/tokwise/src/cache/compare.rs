@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::prompt::Prompt;
-use super::{Bill, Block, Hit, Tariff, Terms};
+use super::{Bill, Block, Hit, Mark, Tariff, Terms};
 use crate::json::chain;
 use crate::models::CacheStyle;
 use crate::request::CacheSettings;
@@ -24,6 +24,10 @@ impl<T> Pair<T> {
 
     pub(crate) fn map<U>(self, mut change: impl FnMut(T) -> U) -> Pair<U> {
         Pair { sent: change(self.sent), untouched: change(self.untouched) }
+    }
+
+    pub(crate) fn as_ref(&self) -> Pair<&T> {
+        Pair { sent: &self.sent, untouched: &self.untouched }
     }
 
     pub(crate) fn each(&self) -> impl Iterator<Item = &T> {
@@ -90,15 +94,23 @@ impl Comparison {
         self.hit_items().sent < self.hit_items().untouched
     }
 
-    /// The marks were given another lifetime.
+    /// A mark was given another lifetime, or was added with the long one behind all of the client's.
     pub fn is_retimed(&self) -> bool {
-        self.prompts.sent.marks != self.prompts.untouched.marks
+        let Pair { sent, untouched } = &self.prompts;
+        sent.marks.iter().any(|mark| mark.lifetime != untouched.lifetime_at(mark.item))
+    }
+
+    /// The items at whose ends we have added a mark.
+    pub fn added_marks(&self) -> impl Iterator<Item = &Mark> {
+        self.prompts.sent.marks.iter().filter(|mark| !self.prompts.untouched.has_mark_at(mark.item))
     }
 
     /// Whether the two bills can differ at all.
     pub fn differs(&self) -> bool {
         let is_edited = self.blocks.iter().any(|block| block.cleared_tokens.is_some() || block.is_repeat);
-        is_edited || self.is_retimed() || self.hit_items().sent != self.hit_items().untouched
+        is_edited
+            || self.prompts.sent.marks != self.prompts.untouched.marks
+            || self.hit_items().sent != self.hit_items().untouched
     }
 
     /// What the request is expected to add to the conversation's two bills.

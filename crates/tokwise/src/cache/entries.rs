@@ -149,6 +149,11 @@ impl Entries {
         self.kept.iter().any(|entry| entry.item >= item && at < entry.expiry && entry.starts(prompt))
     }
 
+    /// The item of the longest entry that surely starts this prompt, whether or not a mark would find it.
+    pub fn longest_sure(&self, prompt: &Prompt, now: i64) -> Option<usize> {
+        self.kept.iter().filter(|entry| now < entry.sure_until && entry.starts(prompt)).map(|entry| entry.item).max()
+    }
+
     /// The last item at which this prompt might find an entry that is no longer kept here.
     pub fn last_forgotten(&self, prompt: &Prompt, now: i64) -> Option<usize> {
         let mut live = self.forgotten.iter().filter(|forgotten| now < forgotten.expiry);

@@ -55,6 +55,8 @@ pub(crate) struct Reported<'r> {
     pub settled: Settled,
     /// Earlier requests may have been sent with clearings that we could not look up.
     pub may_undo_a_clearing: bool,
+    /// The request has something of ours that the provider's cache may treat otherwise than its documents say.
+    pub has_bet: bool,
 }
 
 /// A request as its answer showed it to be.
@@ -65,7 +67,7 @@ pub(crate) struct Observation {
     /// The report gave the size of this prompt, and the blocks now add up to it.
     pub has_settled_sizes: bool,
     /// An entry that we were sure of was gone, so others may be gone too.
-    pub(super) has_lost_an_entry: bool,
+    pub has_lost_an_entry: bool,
     /// The forecast was wrong enough to change a later decision.
     pub is_surprise: bool,
     pub(super) habits: Habits,
@@ -177,7 +179,7 @@ impl Observation {
         match found.map(|hit| hit.item).cmp(&expected.map(|hit| hit.item)) {
             std::cmp::Ordering::Equal => self.read_as_expected(found),
             std::cmp::Ordering::Greater => self.read_more_than_expected(found, idle),
-            std::cmp::Ordering::Less => self.read_less_than_expected(found, reported.may_undo_a_clearing),
+            std::cmp::Ordering::Less => self.read_less_than_expected(found, reported),
         }
         self.comparison.hits.sent = found;
         let was_known = expected.is_some_and(|expected| expected.is_sure && Some(expected) == found);
@@ -203,11 +205,13 @@ impl Observation {
     }
 
     /// An entry was there that we did not know of, or it outlasted its lifetime. That is none of our doing,
-    /// so the untouched request would have read as far.
+    /// so the untouched request would have read as far, if its own marks reach there.
     fn read_more_than_expected(&mut self, found: Option<Hit>, idle: Option<i64>) {
         let Some(found) = found else { return };
-        let Comparison { hits, blocks, terms, .. } = &mut self.comparison;
-        if hits.untouched.is_none_or(|twin| twin.item < found.item) {
+        let has_added_marks = self.comparison.added_marks().next().is_some();
+        let Comparison { hits, blocks, terms, prompts, .. } = &mut self.comparison;
+        let needed_our_mark = has_added_marks && prompts.untouched.mark_that_reaches(found.item, terms).is_none();
+        if hits.untouched.is_none_or(|twin| twin.item < found.item) && !needed_our_mark {
             hits.untouched = Some(found);
         }
         // Other conversations keep a shared opening warm, but they do not share a tool's result.
@@ -219,7 +223,7 @@ impl Observation {
     }
 
     /// An entry was gone. The untouched request would have lost its twin too, unless the miss may be our doing.
-    fn read_less_than_expected(&mut self, found: Option<Hit>, may_undo_a_clearing: bool) {
+    fn read_less_than_expected(&mut self, found: Option<Hit>, reported: &Reported) {
         self.has_lost_an_entry = self.comparison.hits.sent.is_some_and(|expected| expected.is_sure);
         let Some(twin) = self.comparison.hits.untouched else { return };
         // A rewrite asked only for an earlier entry, whose absence does not show that a known later one is gone.
@@ -229,7 +233,7 @@ impl Observation {
         let is_refused = self.comparison.is_retimed()
             && self.comparison.hits.sent.is_some_and(|expected| expected.lifetime == Lifetime::Short)
             && self.comparison.prompts.sent.marks.last().is_some_and(|mark| mark.lifetime == Lifetime::Long);
-        let is_kept = may_undo_a_clearing || (twin.is_sure && (is_untested || is_refused));
+        let is_kept = reported.may_undo_a_clearing || (twin.is_sure && (is_untested || is_refused || reported.has_bet));
         if !is_kept && found.is_none_or(|found| found.item < twin.item) {
             self.comparison.hits.untouched = found;
         }
@@ -267,6 +271,9 @@ impl Observation {
         let read = self.untouched_read(by_provider, is_one_pass);
         let cached = self.moved(Bill::cached) + by_provider;
         let total = self.moved(Bill::total) + by_provider;
+        if self.comparison.prompts.untouched.marks.is_empty() && self.comparison.added_marks().next().is_some() {
+            return Bill::cut(0, 0, 0, total);
+        }
         let bill = Bill::cut(read, self.untouched_long_write(cached.saturating_sub(read)), cached, total);
 
         let is_automatic = self.comparison.terms.style == CacheStyle::Automatic;

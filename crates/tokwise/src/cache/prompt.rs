@@ -110,10 +110,20 @@ impl Prompt {
         self.marks.iter().any(|mark| mark.item == item)
     }
 
+    /// The lifetime with which this item is written, or would be behind the last mark.
+    pub fn lifetime_at(&self, item: usize) -> Lifetime {
+        self.marks.iter().find(|mark| mark.item >= item).map_or(Lifetime::Short, |mark| mark.lifetime)
+    }
+
     /// The mark from which an entry at the end of this item would be found, if any.
     pub fn mark_that_reaches(&self, item: usize, terms: &Terms) -> Option<Mark> {
         let mark = *self.marks.get(self.marks.partition_point(|mark| mark.item < item))?;
-        (self.prefixes[mark.item].position - self.prefixes[item].position < terms.lookback).then_some(mark)
+        self.is_in_lookback(item, mark.item, terms).then_some(mark)
+    }
+
+    /// Whether a mark on the item `marked` would find an entry that ends with this earlier one.
+    pub fn is_in_lookback(&self, item: usize, marked: usize, terms: &Terms) -> bool {
+        self.prefixes[marked].position - self.prefixes[item].position < terms.lookback
     }
 
     /// Marks the end, unless a mark is there.

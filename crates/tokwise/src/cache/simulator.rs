@@ -113,6 +113,23 @@ impl Simulator {
         self.entries.sent.reachable(&comparison.prompts.sent, &comparison.terms, comparison.now)
     }
 
+    /// The item of an entry that the sent prompt would read if a mark reached it, and that is longer than any it does.
+    pub fn out_of_reach(&self, comparison: &Comparison) -> Option<usize> {
+        let Comparison { prompts, terms, now, .. } = comparison;
+        let longest = self.entries.sent.longest_sure(&prompts.sent, *now);
+        longest.filter(|&item| prompts.sent.mark_that_reaches(item, terms).is_none())
+    }
+
+    /// Notes that a request was sent again at this second as a ping, which cost `weight` uncached tokens.
+    pub fn note_ping(&mut self, request: &Comparison, now: i64, weight: f64) {
+        self.book(request.account, Pair { sent: weight, untouched: 0.0 });
+        let Comparison { prompts, terms, .. } = request;
+        let Some(last) = prompts.sent.marks.last() else { return };
+        let entry = Hit { item: last.item, is_sure: !last.is_inside, lifetime: last.lifetime };
+        self.entries.sent.add(&prompts.sent, entry, terms, now);
+        self.entries.sent.send(&prompts.sent, Some(last.item), terms, now);
+    }
+
     /// The most that this request may cost, in uncached tokens, for the bill to stay within `risk_percent`.
     pub fn allowance(&self, comparison: &Comparison, risk_percent: f64) -> f64 {
         let so_far = self.place_of_margin(comparison.account).map_or(Pair::default(), |at| self.margins[at].bills);

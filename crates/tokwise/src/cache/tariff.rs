@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 
-use super::{Bill, Terms};
+use super::{Bill, Lifetime, Terms};
 use crate::models::CacheRule;
 use crate::{Catalogue, Model, Rates, Usage};
 
@@ -37,7 +37,7 @@ impl Usage {
     }
 }
 
-fn service_factor(model: &Model, services: &[String]) -> Option<Decimal> {
+pub(crate) fn service_factor(model: &Model, services: &[String]) -> Option<Decimal> {
     services.iter().try_fold(Decimal::ONE, |factor, service| factor.checked_mul(*model.price_factors.get(service)?))
 }
 
@@ -113,6 +113,22 @@ impl Tariff {
     /// What reading one token from the cache costs in a request like this, in uncached tokens.
     pub fn read_weight(&self, bill: Bill) -> f64 {
         self.tier(bill).read.value
+    }
+
+    /// The same for writing one.
+    pub fn write_weight(&self, bill: Bill, lifetime: Lifetime) -> f64 {
+        let tier = self.tier(bill);
+        if lifetime == Lifetime::Long { tier.written_long.value } else { tier.written_short.value }
+    }
+
+    /// The same for one that is not cached.
+    pub fn fresh_weight(&self, bill: Bill) -> f64 {
+        self.tier(bill).fresh.value
+    }
+
+    /// The usual price of one uncached token; `None` unless reads and writes have known prices too.
+    pub fn dollars_a_token(&self) -> Option<f64> {
+        self.dollars_a_token.filter(|_| !self.usual.read.is_assumed && !self.usual.written_short.is_assumed)
     }
 
     /// What a bill costs in dollars; `None` if it needs a price that is missing.

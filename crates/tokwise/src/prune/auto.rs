@@ -92,6 +92,13 @@ pub(super) fn choose(situation: &Situation, options: &Options) -> Result<Choice,
     best.ok_or(refusal)
 }
 
+/// These tokens are then not written again, nor read by the next requests.
+pub(super) fn worth_of_clearing_when_cold(comparison: &Comparison, gain: u64) -> f64 {
+    let bill = comparison.bills().sent;
+    let write = comparison.tariff.write_weight(bill, comparison.prompts.sent.lifetime_at(0));
+    gain as f64 * (write + HORIZON * comparison.tariff.read_weight(bill))
+}
+
 /// What each cleared token has cost this conversation in repeats, in uncached tokens. A repeat takes one more request,
 /// and its result is then sent once in full and read as long as a cleared one would have been.
 fn price_of_repeats(comparison: &Comparison, repeated: Repeated) -> f64 {

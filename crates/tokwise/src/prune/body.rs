@@ -58,9 +58,10 @@ impl Tokwise {
         options: &Options,
         state: Option<&mut State>,
     ) -> Result<Pruned<'a>> {
+        let markable = if traffic.marker.is_some() { outline.markable(true) } else { Vec::new() };
         let Outline { request, sizes, starts, digests } = outline;
         let mut edits = Edits::default();
-        let retimed = options
+        let mut retimed = options
             .mark_lifetime
             .filter(|&lifetime| lifetime != Lifetime::None && edits.retime_marks(request, lifetime));
         let is_steered = sizes.is_steered;
@@ -94,6 +95,16 @@ impl Tokwise {
             let is_unused = |pattern: &&String| !names.iter().any(|name| WildMatch::new(pattern).matches(name));
             for pattern in options.keep_tools.iter().filter(is_unused) {
                 plan.note(format!("{pattern:?} is to be kept, but matches no tool of this request"));
+            }
+        }
+        if traffic.marker.is_some() {
+            let comparison = plan.comparison();
+            if retimed.is_none() && comparison.is_retimed() && edits.retime_marks(request, Lifetime::Long) {
+                retimed = Some(Lifetime::Long);
+            }
+            for mark in comparison.added_marks() {
+                let places = markable.iter().filter(|(item, _)| *item == mark.item);
+                places.for_each(|&(_, place)| edits.add_mark(request, place, mark.lifetime));
             }
         }
         let last_steered = plan.indices().last().filter(|_| is_steered);

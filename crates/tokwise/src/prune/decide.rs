@@ -2,8 +2,9 @@
 //!
 //! 1. Clear what the provider's entries for this history were written with.
 //! 2. Presume the entries of requests that we may not have seen.
-//! 3. Clear again what other requests had cleared, where that loses no entry.
-//! 4. Let the policy choose more, and note the request as sent.
+//! 3. Where the cache is kept warm, choose the marks and their lifetime.
+//! 4. Clear again what other requests had cleared, where that loses no entry.
+//! 5. Let the policy choose more, and note the request as sent.
 
 use std::ops::Range;
 
@@ -14,6 +15,7 @@ use super::{Kind, Options, Policy, Reason, Restraint, steering};
 use crate::cache::{Answers, KnownSizes, Lifetime, Receipt, SharedEntries};
 use crate::fingerprint::of_all;
 use crate::grouped;
+use crate::keep::Marker;
 
 /// An answer is known by itself and the ones before it, since a short one such as "Done." comes again and again.
 const ANSWERS_A_HASH: usize = 3;
@@ -25,10 +27,12 @@ pub(crate) struct Traffic<'t> {
     /// The items that a record of version 1 knew to be repeats.
     pub released_repeats: &'t [usize],
     pub shared_entries: Option<&'t SharedEntries>,
+    /// It is there if the cache is kept warm.
+    pub marker: Option<Marker<'t>>,
 }
 
 /// What a policy has done to a draft.
-pub(super) struct Decision {
+pub(crate) struct Decision {
     /// The results that it chose, as against those that it cleared again.
     pub chosen: Vec<usize>,
     pub reason: Reason,
@@ -36,13 +40,25 @@ pub(super) struct Decision {
     pub receipt: Receipt,
     /// The tokens of the new calls that ask again for cleared results.
     pub repeated_output: u64,
+    /// The item up to which the cache would have been read, had the policy chosen nothing.
+    pub warm_until: Option<usize>,
+    /// What the policy would gain if the next request found the cache cold, in uncached tokens.
+    pub worth_of_cold: f64,
 }
 
 impl Decision {
     fn carry_out(draft: &mut Draft, choice: Result<(Vec<usize>, Reason), Reason>) -> Self {
         let (chosen, reason) = choice.unwrap_or_else(|reason| (Vec::new(), reason));
         draft.clear(&chosen);
-        Self { chosen, reason, notes: Vec::new(), receipt: Receipt::default(), repeated_output: 0 }
+        Self {
+            chosen,
+            reason,
+            notes: Vec::new(),
+            receipt: Receipt::default(),
+            repeated_output: 0,
+            warm_until: None,
+            worth_of_cold: 0.0,
+        }
     }
 }
 
@@ -75,7 +91,7 @@ pub(super) fn with_memory(
     let answers = answers(draft);
     family.simulator.meet(&mut draft.comparison, answers, traffic.shared_entries);
     let has_placeholder = draft.sizes.items.iter().any(|item| item.is_placeholder() || item.is_note());
-    if has_placeholder && !draft.comparison.is_retimed() {
+    if has_placeholder && !draft.comparison.is_retimed() && traffic.marker.is_none() {
         family.simulator.take_sent_for_untouched(&draft.comparison);
     }
     clear_as_before(draft, family, &remembered, options);
@@ -86,6 +102,13 @@ pub(super) fn with_memory(
         family.simulator.presume_unseen(&draft.comparison, answers);
     }
     family.simulator.look_up(&mut draft.comparison);
+    if let Some(marker) = traffic.marker {
+        marker.add_marks(&mut draft.comparison, &family.simulator);
+        family.simulator.meet(&mut draft.comparison, answers, traffic.shared_entries);
+        family.simulator.look_up(&mut draft.comparison);
+        marker.choose_lifetime(&mut draft.comparison);
+    }
+    let warm_until = draft.comparison.hit_items().sent;
 
     if draft.check_may_edit(options).is_ok() && !options.is_retry {
         draft.hold_back(&clearable(draft, &remembered.ever));
@@ -95,6 +118,10 @@ pub(super) fn with_memory(
     let room = window.map(|window| window.room(draft.comparison.blocks.iter().map(|block| block.tokens).sum()));
     let choice = check_may_choose(draft, options).and_then(|()| draft.choose(&family.simulator, room, options));
     let mut decision = Decision::carry_out(draft, choice);
+    decision.warm_until = warm_until;
+    if traffic.marker.is_some() {
+        decision.worth_of_cold = draft.worth_of_cold(options);
+    }
 
     family.simulator.look_up(&mut draft.comparison);
     decision.receipt = family.simulator.send(&draft.comparison, answers, traffic.shared_entries);

@@ -7,7 +7,7 @@ use crate::models::CacheStyle;
 use crate::request::{BodyMark, Caching, Place};
 
 /// Anthropic refuses a request with more marks than this.
-const MOST_MARKS: usize = 4;
+pub(crate) const MOST_MARKS: usize = 4;
 /// OpenAI looks for an entry at this many of a request's last breakpoints.
 const MOST_BREAKPOINTS: usize = 80;
 

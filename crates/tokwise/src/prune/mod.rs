@@ -46,6 +46,7 @@ use jiff::Timestamp;
 pub use body::{PROVIDER_CLEARING_BETA, Pruned};
 pub(crate) use decide::Traffic;
 pub use item::{Item, Kind};
+pub(crate) use marks::MOST_MARKS;
 #[doc(hidden)]
 pub use names::{Name, after_line_number, lines_of, names_in, unwrapped};
 #[doc(hidden)]

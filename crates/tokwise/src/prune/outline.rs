@@ -9,6 +9,7 @@ use super::notes::Digest;
 use super::{Item, Kind, Options, Policy, reading, steering};
 use crate::conversation::{Content, Role};
 use crate::models::CacheStyle;
+use crate::request::Place;
 use crate::{Request, Result, Tokwise};
 
 pub(crate) struct Outline<'a> {
@@ -76,6 +77,25 @@ impl<'a> Outline<'a> {
     /// Hashes every item now, so that no later step hashes one again.
     pub fn identify(&mut self) {
         self.sizes.items.to_mut().iter_mut().for_each(|item| item.identity = Some(item.identity()));
+    }
+
+    /// The items whose ends can take a mark, in order, each with its place in the body. A system prompt that is a
+    /// plain string is among them only if it `may_become_a_block`.
+    pub fn markable(&self, may_become_a_block: bool) -> Vec<(usize, Place)> {
+        let slots = &self.request.caching.free_slots;
+        let opening = self.request.opening_messages().len();
+        let has_slot = slots.preamble.is_some() || (may_become_a_block && slots.system_string.is_some());
+        let mut markable = Vec::from_iter((has_slot && opening == 0).then_some((0, Place::EndOfPreamble)));
+        for (message, slot) in slots.messages.iter().enumerate().skip(opening) {
+            if slot.is_some() && self.starts[message] < self.starts[message + 1] {
+                markable.push((self.starts[message + 1] - 1, Place::EndOfMessage(message)));
+            }
+        }
+        let last = self.sizes.items.len() - 1;
+        if slots.end.is_some() && last > 0 && markable.last().is_none_or(|&(item, _)| item < last) {
+            markable.push((last, Place::End));
+        }
+        markable
     }
 
     /// The first item of each message after the opening system messages; then the number of items.

@@ -7,7 +7,7 @@ use super::draft::Draft;
 use super::item::Sizes;
 use super::window::Window;
 use super::{Item, Options, Policy, Reason, State, marks};
-use crate::cache::{Comparison, Lifetime, Receipt, Split};
+use crate::cache::{Comparison, Lifetime, Split};
 use crate::conversation::Content;
 use crate::json::Text;
 use crate::request::CacheSettings;
@@ -93,18 +93,24 @@ impl<'a> Plan<'a> {
         &self.draft.sizes
     }
 
-    /// The forecast of a plan that was made with a state, and what sending changed in that state.
-    pub(crate) fn into_forecast(self) -> (Comparison, Receipt) {
-        (self.draft.comparison, self.decision.receipt)
+    pub(crate) fn comparison(&self) -> &Comparison {
+        &self.draft.comparison
     }
 
-    pub(crate) fn repeated_output(&self) -> u64 {
-        self.decision.repeated_output
+    /// The forecast of a plan that was made with a state, and all else that was decided.
+    pub(crate) fn into_forecast(self) -> (Comparison, Decision) {
+        (self.draft.comparison, self.decision)
     }
 
     /// The positions of the results to clear, oldest first.
     pub fn indices(&self) -> &[usize] {
         self.draft.cleared()
+    }
+
+    /// Whether any clearing is left to the provider's server, so that the history stays as it is.
+    #[doc(hidden)]
+    pub fn is_left_to_provider(&self) -> bool {
+        self.sizes().is_steered || self.reason() == Reason::ProviderClears
     }
 
     /// Why something new is cleared, or why not.

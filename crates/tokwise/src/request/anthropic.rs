@@ -1,6 +1,8 @@
 //! Anthropic Messages.
 
-use super::{CONTENT, CacheSettings, Caching, ClearingSlot, LIST, Place, Request, inner_mark, unknown_role};
+use super::{
+    CONTENT, CacheSettings, Caching, ClearingSlot, LIST, MarkSlots, Place, Request, inner_mark, ping, unknown_role,
+};
 use crate::Result;
 use crate::conversation::{Call, Content, Message, Reasoning, Role, Settings, Tool, ToolChoice, ToolKind, ToolResult};
 use crate::image::{Detail, Image};
@@ -40,6 +42,8 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         request.messages.push(Message::new(role, parts));
     }
     request.caching.note_mark_on(root, Place::End);
+    request.caching.free_slots = MarkSlots::of(root);
+    request.caching.allows_a_ping = ping::is_allowed(root);
     request.clearing_slot = ClearingSlot::of(root);
     request.is_retry = root.get("fallback_credit_token").exists() || root.get("resumption").get("token").exists();
 

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::slots::MarkSlots;
 use crate::conversation::InnerMark;
 use crate::json::Json;
 
 /// Anthropic's name for a mark, which gateways also take in Chat Completions.
-const MARK: &str = "cache_control";
+pub(super) const MARK: &str = "cache_control";
 /// OpenAI's name for one.
 const BREAKPOINT: &str = "prompt_cache_breakpoint";
 
@@ -40,6 +41,9 @@ pub(crate) struct Caching {
     /// The body is a bare list of messages. The request that is made from it may have a mark at its top level.
     pub is_history_only: bool,
     pub settings: CacheSettings,
+    pub free_slots: MarkSlots,
+    /// Anthropic would take it as a ping, and nothing else would happen.
+    pub allows_a_ping: bool,
 }
 
 /// A request to cache the prompt up to some place.

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::caching::MARK;
 use super::slots::{CLEARING, ClearingSlot, Slot};
-use super::{Api, Lifetime, Request};
+use super::{Api, Lifetime, Place, Request};
 use crate::conversation::{InnerMark, ToolResult};
 use crate::json::{Document, Style};
 
@@ -43,6 +44,29 @@ impl Edits {
             self.0.extend(edit.map(|(span, text)| (mark.span.start + span.start..mark.span.start + span.end, text)));
         }
         self.0.len() > before
+    }
+
+    /// Adds one of Anthropic's marks, where the body has a slot for it.
+    pub fn add_mark(&mut self, request: &Request, place: Place, lifetime: Lifetime) {
+        let mark =
+            if lifetime == Lifetime::Long { r#"{"type":"ephemeral","ttl":"1h"}"# } else { r#"{"type":"ephemeral"}"# };
+        let slots = &request.caching.free_slots;
+        let slot = match place {
+            Place::EndOfPreamble => &slots.preamble,
+            Place::EndOfMessage(message) => &slots.messages[message],
+            Place::End => &slots.end,
+            Place::InPreamble | Place::Part { .. } => &None,
+        };
+        if let Some(slot) = slot {
+            self.fill(slot, mark);
+        } else if let Some(string) = slots.system_string.as_ref().filter(|_| place == Place::EndOfPreamble) {
+            self.0.push((string.start..string.start, r#"[{"type":"text","text":"#.into()));
+            self.0.push((string.end..string.end, format!(r#","{MARK}":{mark}}}]"#)));
+        }
+    }
+
+    pub(super) fn fill(&mut self, slot: &Slot, value: &str) {
+        self.0.push(slot.fill(value));
     }
 
     /// Asks Anthropic's server to clear old results. Returns whether the request then asks for that.

@@ -8,6 +8,7 @@ mod detect;
 mod edit;
 pub(crate) mod gemini;
 mod openai;
+mod ping;
 mod responses;
 mod slots;
 
@@ -21,8 +22,9 @@ use caching::inner_mark;
 pub(crate) use caching::{BodyMark, CacheSettings, Caching, Place};
 pub(crate) use edit::Edits;
 pub use edit::PLACEHOLDER;
+pub(crate) use ping::ping_for;
 pub(crate) use responses::CLIENT_CALLS;
-use slots::ClearingSlot;
+use slots::{ClearingSlot, MarkSlots};
 
 use crate::conversation::Conversation;
 use crate::json::{Document, Json, Kind};

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::caching::MARK;
 use crate::json::{Json, Kind};
 
 pub(super) const CLEARING: &str = "clear_tool_uses_20250919";
@@ -66,4 +67,45 @@ impl ClearingSlot {
     pub fn is_free(&self) -> bool {
         !matches!(self, Self::Nowhere | Self::Taken)
     }
+}
+
+/// Where a cache mark can be added.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct MarkSlots {
+    /// On the last block of the system prompt, or without one on the last tool.
+    pub preamble: Option<Slot>,
+    /// A system prompt that is a plain string must become a block to take a mark.
+    pub system_string: Option<Range<usize>>,
+    /// On the last block of each message.
+    pub messages: Vec<Option<Slot>>,
+    /// At the top level, which marks the last block that can take one.
+    pub end: Option<Slot>,
+}
+
+impl MarkSlots {
+    pub(super) fn of(root: Json) -> Self {
+        let system = root.get("system");
+        let has_system = system.items().next().is_some() || is_text(system);
+        let last_tool = root.get("tools").items().last().filter(|tool| !tool.get("defer_loading").is_true());
+        Self {
+            preamble: if has_system { on_last_block(system) } else { last_tool.and_then(|tool| Slot::of(tool, MARK)) },
+            system_string: is_text(system).then(|| system.span()),
+            messages: root.get("messages").items().map(|message| on_last_block(message.get("content"))).collect(),
+            end: Slot::of(root, MARK),
+        }
+    }
+}
+
+fn is_text(value: Json) -> bool {
+    value.text().is_some_and(|text| !text.spelling().is_empty())
+}
+
+/// The provider refuses a mark on an empty text and on reasoning. Kinds that we do not know get none either.
+fn on_last_block(blocks: Json) -> Option<Slot> {
+    let block = blocks.items().last()?;
+    let takes_a_mark = match &*block.get("type").word() {
+        "text" => is_text(block.get("text")),
+        kind => matches!(kind, "image" | "document" | "search_result" | "tool_use" | "tool_result"),
+    };
+    Slot::of(block, MARK).filter(|_| takes_a_mark)
 }

@@ -60,6 +60,7 @@ impl Tally {
         } else if matches!(&*kind, "message_start" | "message_delta") {
             self.is_cut_short = kind == "message_start";
         }
+        self.usage.has_called |= body.get("delta").or(body).get("stop_reason").is("tool_use");
         if body.get("type").is("message") || kind.starts_with("content_block") {
             let blocks = body.get("content").items().chain([event.get("delta").or(event.get("content_block"))]);
             self.ran_server_tools |= blocks.clone().any(|block| block.get("type").word().ends_with("_tool_use"));

@@ -37,6 +37,9 @@ pub struct Usage {
     pub cost_leaves_out: Vec<String>,
     #[serde(skip)]
     pub(crate) was_streamed: bool,
+    /// Claude stopped in order to call a tool.
+    #[serde(skip)]
+    pub(crate) has_called: bool,
     /// The bytes of text in an answer of Claude, by which an edit to it is noticed.
     #[serde(skip)]
     pub(crate) answer_bytes: Option<u64>,

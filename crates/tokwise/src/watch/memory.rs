@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::history::{History, Match, Relation};
 use super::recent::Recent;
 use super::record::Contents;
-use super::{Query, Record, Store};
+use super::{Keys, Query, Record, Store};
 use crate::cache::SharedEntries;
 
 /// Families share this many locks, so two of them seldom wait for each other.
@@ -83,12 +83,34 @@ impl Conversations {
 
     /// The record with this head, if it is known here or in the store.
     pub fn find(&self, head: u64) -> Option<Record> {
-        let query = Query { heads: vec![head], ..Query::of_root(head) };
+        let query = Query::of_head(head);
         self.recent.recall(&query).or_else(|| self.ask_store(&query))
     }
 
     fn ask_store(&self, query: &Query) -> Option<Record> {
         self.store.as_ref()?.recall(query).ok()?
+    }
+
+    /// Whether the store shows that no other watcher has sent a later request of this record's conversation.
+    pub fn is_still_waiting(&self, record: &Record) -> bool {
+        let Some(store) = &self.store else { return true };
+        let Keys { head, root, .. } = record.keys();
+        let is_later =
+            |other: &Record| other.0.conversation == record.0.conversation && other.0.active_at > record.0.active_at;
+        // A record is dropped once two later ones have replaced it.
+        let own = self.ask_store(&Query::of_head(head));
+        own.is_some_and(|own| !is_later(&own))
+            && store.recall(&Query::of_root(root)).is_ok_and(|latest| !latest.as_ref().is_some_and(is_later))
+    }
+
+    /// A conversation's first requests have families of their own, so the watcher that sent one of them would not find
+    /// the request that follows. If that watcher is another, this leaves it a sign.
+    pub fn note_takeover(&self, previous: &Record, next: &Contents) {
+        let Keys { head, .. } = previous.keys();
+        let is_ours = || self.recent.recall(&Query::of_head(head)).is_some();
+        if previous.0.active_at.is_some() && previous.0.family != next.family && !is_ours() {
+            self.share(&Record(Arc::new(Contents { active_at: next.active_at, ..Contents::clone(&previous.0) })));
+        }
     }
 
     /// Writes a record to the store. Returns false if other processes cannot know of it.
@@ -103,7 +125,7 @@ impl Conversations {
 
     /// Changes a record once its request has ended. Other requests of its family may have been sent since, so the
     /// change is made to the family's latest memory. Only a change that `matters` to a decision is worth a write.
-    pub fn amend(&self, record: &Record, matters: bool, change: impl FnOnce(&mut Contents)) {
+    pub fn amend(&self, record: &Record, matters: bool, change: impl FnOnce(&mut Contents)) -> Record {
         let family = record.keys().root;
         let _turn = self.lock(family);
         let is_shared = matters && self.keeps_margins;
@@ -122,5 +144,6 @@ impl Conversations {
             self.share(&amended);
         }
         self.keep(&amended);
+        amended
     }
 }

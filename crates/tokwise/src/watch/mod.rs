@@ -1,6 +1,7 @@
 //! Follows live traffic: matches each request to its conversation, prunes it, and settles what that saved.
 //!
-//! The proxy and the Python transport both run this. It does no I/O of its own.
+//! The proxy and the Python package both run this. It has no clock, thread or socket of its own. To keep the cache
+//! warm too, see [`Watcher::with_keeping`].
 //!
 //! ```
 //! use tokwise::prune::Options;
@@ -17,32 +18,66 @@
 //! ```
 
 mod history;
+mod keeper;
 mod memory;
+mod outcome;
+mod pending;
 mod prepare;
 mod recent;
 mod record;
 mod settle;
 mod store;
 
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use history::History;
+use keeper::Keeper;
+pub use keeper::Ping;
 use memory::Conversations;
+pub use outcome::Outcome;
+pub use pending::Pending;
+use pending::Sent;
 use prepare::Prepared;
 pub use record::Record;
-pub use settle::{Outcome, Pending};
-pub use store::{Keys, Query, Store};
+pub use store::{Keys, Query, Revision, Store};
 
-use crate::prune::{Options, Outline, Reason, Restraint};
+use crate::keep::{self, Promise};
+use crate::prune::{Options, Outline, Policy, Reason, Restraint};
 use crate::{Request, Result, Tokwise};
 
 /// The memory of many conversations, and the policy for all of them. It may be used from many threads.
 pub struct Watcher {
     tokwise: Tokwise,
     options: Options,
+    keeping: keep::Options,
+    store: Option<Arc<dyn Store>>,
     conversations: Arc<Conversations>,
+    /// It is there if bets are placed.
+    keeper: Option<Arc<Keeper>>,
+}
+
+/// Who sends a request, and where to. Start from the default, then set the fields.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Sender {
+    /// The provider's host. A remedy that fails is stopped for one host and model.
+    pub host: String,
+    /// Pauses are learned for each user. Only a hash of this is stored.
+    pub user: String,
+    /// It is true by default. Set it to false for a subscription's login, whose terms allow no pings.
+    pub has_api_key: bool,
+    /// Anything that you need to send a ping, such as the headers. It is dropped when the pings end.
+    pub envelope: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Default for Sender {
+    fn default() -> Self {
+        Self { host: String::new(), user: String::new(), has_api_key: true, envelope: None }
+    }
 }
 
 /// A request that is ready to be sent.
@@ -63,14 +98,40 @@ pub struct Outgoing {
 impl Watcher {
     /// Remembers conversations in this process alone, within 16 MB. The time in `options` is not used.
     pub fn new(tokwise: Tokwise, options: Options) -> Self {
-        let conversations = Arc::new(Conversations::new(None, options.edits()));
-        Self { tokwise, options, conversations }
+        Self::assemble(tokwise, options, keep::Options::off(), None)
     }
 
     /// Keeps the memory in a store too, so that it outlives the process or is shared with others.
     #[must_use]
     pub fn with_store(self, store: Arc<dyn Store>) -> Self {
-        Self { conversations: Arc::new(Conversations::new(Some(store), self.edits())), ..self }
+        Self::assemble(self.tokwise, self.options, self.keeping, Some(store))
+    }
+
+    /// Keeps the cache warm, or sets the dollars that may be risked. The caller then sends the [`pings`](Self::pings),
+    /// for which up to 128 MiB of bodies stay in memory.
+    ///
+    /// ```
+    /// use tokwise::{Tokwise, keep, prune, watch::Watcher};
+    ///
+    /// let watcher = Watcher::new(Tokwise::new(), prune::Options::off()).with_keeping(keep::Options::auto());
+    /// // Send and settle requests. Whenever the time of `next_ping_at` has come:
+    /// if let Some(now) = watcher.next_ping_at() {
+    ///     for ping in watcher.pings(now) {
+    ///         // Post `ping.body` with the headers of the last request, and then settle `ping.pending`.
+    ///     }
+    /// }
+    /// ```
+    #[must_use]
+    pub fn with_keeping(self, keeping: keep::Options) -> Self {
+        Self::assemble(self.tokwise, self.options, keeping, self.store)
+    }
+
+    fn assemble(tokwise: Tokwise, options: Options, keeping: keep::Options, store: Option<Arc<dyn Store>>) -> Self {
+        let places_bets = keeping.is_on || (options.policy == Policy::Auto && options.provider_clearing);
+        let promise = Promise { percent: options.risk_percent, usd: keeping.risk_usd };
+        let keeper = places_bets.then(|| Arc::new(Keeper::new(keeping.is_on, promise, store.clone())));
+        let conversations = Arc::new(Conversations::new(store.clone(), options.edits() || keeping.is_on));
+        Self { tokwise, options, keeping, store, conversations, keeper }
     }
 
     /// What it counts and prices with.
@@ -80,7 +141,12 @@ impl Watcher {
 
     /// Whether it may change a body. If not, a request need not wait for [`send`](Self::send).
     pub fn edits(&self) -> bool {
-        self.options.edits()
+        self.options.edits() || self.keeping.is_on
+    }
+
+    /// Whether it keeps the cache warm.
+    pub fn keeps_cache(&self) -> bool {
+        self.keeping.is_on
     }
 
     /// Prunes a request that is sent at this time, and remembers it.
@@ -88,7 +154,19 @@ impl Watcher {
     /// # Errors
     /// If the tokenizer fails, or the request was changed after it was read. It should then be sent as it is.
     pub fn send(&self, request: &Request, at: Timestamp) -> Result<Outgoing> {
-        self.send_with(request, Options { at, ..self.options.clone() })
+        self.send_from(&Sender::default(), request, at)
+    }
+
+    /// As [`send`](Self::send), where there is more than one host or user, or a login.
+    ///
+    /// # Errors
+    /// As for `send`.
+    pub fn send_from(&self, sender: &Sender, request: &Request, at: Timestamp) -> Result<Outgoing> {
+        self.send_with(
+            request,
+            Options { at, ..self.options.clone() },
+            self.keeper.as_ref().map(|keeper| (keeper, sender)),
+        )
     }
 
     /// As [`send`](Self::send), for a signed request, whose body must stay as it is.
@@ -97,31 +175,64 @@ impl Watcher {
     /// If the tokenizer fails.
     #[doc(hidden)]
     pub fn send_unedited(&self, request: &Request, at: Timestamp) -> Result<Outgoing> {
-        let outgoing = self.send_with(request, Options { at, ..Options::off() })?;
+        let outgoing = self.send_with(request, Options { at, ..Options::off() }, None)?;
         Ok(Outgoing { reason: Reason::Signed, ..outgoing })
     }
 
-    fn send_with(&self, request: &Request, mut options: Options) -> Result<Outgoing> {
-        let outline = self.outline(request, &options)?;
+    fn send_with(
+        &self,
+        request: &Request,
+        mut options: Options,
+        betting: Option<(&Arc<Keeper>, &Sender)>,
+    ) -> Result<Outgoing> {
+        let mut outline = self.outline(request, &options)?;
         let history = History::of(&outline, prepare::link(request));
-        let contents = prepare::describe(&outline, &history);
+        let contents = prepare::describe(&outline, &history, options.at);
 
         // Before the first answer there is nothing to clear, and many unrelated requests may be alike.
         let _turn = history.has_answer.then(|| self.conversations.lock(history.family));
         let past = self.conversations.recall(&history, &contents);
+        let previous = past.previous().map(|(record, _)| record);
+        previous.inspect(|previous| self.conversations.note_takeover(previous, &contents));
         if past.is_store_out_of_reach {
             options.restraint = Restraint::NothingNew(Reason::StateOutOfReach);
         }
-        let Prepared { mut outgoing, clears_anew } =
-            self.prepare(outline, &history, contents.clone(), &past, &options)?;
-        let is_shared = !past.is_store_out_of_reach && self.conversations.share(&outgoing.pending.record);
-        // A clearing that the next proxy cannot know of would be undone by it.
-        if clears_anew && !is_shared {
-            options.restraint = Restraint::NothingNew(Reason::StateOutOfReach);
-            outgoing = self.prepare(self.outline(request, &options)?, &history, contents, &past, &options)?.outgoing;
-        }
-        self.conversations.keep(&outgoing.pending.record);
-        Ok(outgoing)
+        let conversation = previous.map(|previous| previous.0.conversation);
+        let mut leeway =
+            betting.map(|(keeper, sender)| keeper.leeway(&outline, &contents, conversation, sender, &options));
+
+        // Each further round dares less than the one before, and the last has nothing that could be refused.
+        let (prepared, cover) = loop {
+            options.restraint = leeway.as_ref().map_or(options.restraint, |leeway| leeway.restraint);
+            let prepared = self.prepare(outline, &history, contents.clone(), &past, leeway.as_ref(), &options)?;
+            let cover =
+                betting.zip(leeway.as_ref()).map(|((keeper, _), leeway)| keeper.cover(&prepared, leeway, request));
+            if let Some(None) = cover {
+                leeway.iter_mut().for_each(|leeway| leeway.tighten());
+            } else if self.share(&prepared, past.is_store_out_of_reach) {
+                break (prepared, cover.flatten());
+            } else {
+                cover.flatten().into_iter().for_each(|cover| cover.withdraw());
+                options.restraint = Restraint::NothingNew(Reason::StateOutOfReach);
+                leeway.iter_mut().for_each(|leeway| leeway.restraint = options.restraint);
+            }
+            outline = self.outline(request, &options)?;
+        };
+        self.conversations.keep(&prepared.sent.record);
+
+        let bet = betting.zip(cover.zip(leeway)).map(|((keeper, sender), (cover, leeway))| {
+            Box::new(keeper.place(cover, leeway, &prepared, request, sender))
+        });
+        let Prepared { body, needs_beta_header, reason, notes, sent, .. } = prepared;
+        let pending = Pending(AssertUnwindSafe(Sent::Request(sent.into(), bet)));
+        Ok(Outgoing { body, needs_beta_header, reason, notes, pending })
+    }
+
+    /// Stores a request's record. Returns false if it has a new clearing that the next proxy cannot know of, and so
+    /// would undo.
+    fn share(&self, prepared: &Prepared, is_store_out_of_reach: bool) -> bool {
+        let is_shared = !is_store_out_of_reach && self.conversations.share(&prepared.sent.record);
+        is_shared || !prepared.clears_anew
     }
 
     /// Hashes and counts every item now, so that no other request has to wait for that.
@@ -134,6 +245,33 @@ impl Watcher {
 
     /// Notes that the provider did not answer, and so cached and billed nothing. What was cleared stays cleared.
     pub fn abandon(&self, pending: Pending) {
-        pending.withdraw(&self.conversations);
+        pending.withdraw(None);
+    }
+
+    /// As [`abandon`](Self::abandon), where the provider answered with this status in place of a usage. That may stop
+    /// a remedy; see [`Pending::may_have_caused`].
+    pub fn refuse(&self, pending: Pending, status: u16) {
+        pending.withdraw(Some(status));
+    }
+
+    /// When [`pings`](Self::pings) should next be called. It changes whenever a request or a ping is sent or settled.
+    pub fn next_ping_at(&self) -> Option<Timestamp> {
+        self.keeper.as_ref()?.next_ping_at()
+    }
+
+    /// The pings to send at once. There may be none though one was due: it would come late, is not worth its price,
+    /// or is beyond the promise.
+    pub fn pings(&self, at: Timestamp) -> Vec<Ping> {
+        self.keeper.as_ref().map(|keeper| keeper.pings(&self.conversations, at)).unwrap_or_default()
+    }
+
+    /// What the user should be told since the last call, such as that a remedy has been stopped.
+    pub fn take_notices(&self) -> Vec<String> {
+        self.keeper.as_ref().map(|keeper| keeper.take_notices()).unwrap_or_default()
+    }
+
+    /// Ends all pings for good, stores what has been learned, and frees its part of a shared margin.
+    pub fn finish(&self, at: Timestamp) {
+        self.keeper.iter().for_each(|keeper| keeper.finish(at));
     }
 }

@@ -1,19 +1,23 @@
 //! Prunes one request with what is known of its past, and makes its record.
 
 use std::borrow::Cow;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::history::{History, Match, Relation};
+use super::keeper::Leeway;
 use super::memory::Past;
 use super::record::{Cached, Contents, ReportedSizes};
-use super::{Outgoing, Pending, Record, Watcher};
-use crate::cache::{KnownSizes, Settled};
+use super::settle::SentRequest;
+use super::{Record, Watcher};
+use crate::cache::{KnownSizes, Lifetime, Settled};
 use crate::conversation::Settings;
 use crate::fingerprint::{Preamble, of_all};
 use crate::json::Text;
-use crate::prune::{Memory, Options, Outline, Reason, State, Traffic};
-use crate::{Request, Result};
+use crate::keep::{Marker, Reuse};
+use crate::prune::{MOST_MARKS, Memory, Options, Outline, Reason, State, Traffic};
+use crate::{Api, Request, Result};
 
 /// The hash of the response that a request goes on from.
 pub(super) fn link(request: &Request) -> Option<u64> {
@@ -21,7 +25,7 @@ pub(super) fn link(request: &Request) -> Option<u64> {
 }
 
 /// What a record holds of the request alone.
-pub(super) fn describe(outline: &Outline, history: &History) -> Contents {
+pub(super) fn describe(outline: &Outline, history: &History, at: Timestamp) -> Contents {
     let request = outline.request;
     let mut preamble = request.preamble_fingerprint();
     if link(request).is_some() {
@@ -36,13 +40,14 @@ pub(super) fn describe(outline: &Outline, history: &History) -> Contents {
         messages: history.messages.clone(),
         gist: Some(history.gist()),
         family: Some(history.family),
+        active_at: Some(at),
         ..Contents::default()
     }
 }
 
 impl Past {
     /// The previous request of the same conversation.
-    fn previous(&self) -> Option<&(Record, Match)> {
+    pub fn previous(&self) -> Option<&(Record, Match)> {
         self.closest.as_ref().filter(|(_, matched)| matched.relation != Relation::Branches)
     }
 
@@ -83,6 +88,23 @@ impl Past {
         items
     }
 
+    /// The part of the prompt that an earlier request has had too, and could have left in the cache.
+    fn reuse(&self, history: &History, own: &Contents, has_known_preamble: bool) -> Option<Reuse> {
+        let Some((Record(earlier), matched)) = &self.closest else {
+            return has_known_preamble.then_some(Reuse::Until(0));
+        };
+        let last_shared = history.items_in(matched.shared) - 1;
+        let is_same_setup = earlier.model == own.model && earlier.preamble == own.preamble;
+        match matched.relation {
+            Relation::Continues | Relation::Repeats if !earlier.failed || earlier.parent.is_some() => {
+                (is_same_setup || has_known_preamble).then_some(Reuse::Continues(last_shared))
+            }
+            Relation::Edits if is_same_setup => Some(Reuse::Until(last_shared)),
+            Relation::Branches if is_same_setup && has_known_preamble => Some(Reuse::Until(last_shared)),
+            _ => has_known_preamble.then_some(Reuse::Until(0)),
+        }
+    }
+
     /// Names the conversation, and the records that the new one follows.
     fn place(&self, contents: &mut Contents, options: &Options) {
         let revisions = self.closest.iter().map(|(record, _)| record).chain(&self.latest_of_family);
@@ -109,7 +131,12 @@ fn live_reason(request: &Request, reason: Reason) -> Reason {
 }
 
 pub(super) struct Prepared {
-    pub outgoing: Outgoing,
+    /// See [`Outgoing`](super::Outgoing) for these four.
+    pub body: Option<Vec<u8>>,
+    pub needs_beta_header: bool,
+    pub reason: Reason,
+    pub notes: Vec<String>,
+    pub sent: SentRequest,
     pub clears_anew: bool,
 }
 
@@ -121,6 +148,7 @@ impl Watcher {
         history: &History,
         mut contents: Contents,
         past: &Past,
+        leeway: Option<&Leeway>,
         options: &Options,
     ) -> Result<Prepared> {
         let request = outline.request;
@@ -131,7 +159,23 @@ impl Watcher {
             is_of_other_preamble: contents.sizes.preamble != outline.sizes.items[0].identity().slot,
         };
         let first_unsettled = known_sizes.first_unsettled();
+        let reuse = past.reuse(history, &contents, leeway.is_some_and(|leeway| leeway.has_known_preamble));
+        let keeping = leeway.and_then(|leeway| Some((leeway, leeway.pauses.as_ref()?)));
+        // A system prompt's string becomes a block only where a mark could go nowhere else.
+        let markable = keeping.map(|_| outline.markable(reuse == Some(Reuse::Until(0)))).unwrap_or_default();
+        let markable: Vec<usize> = markable.into_iter().map(|(item, _)| item).collect();
+        let marker = keeping.map(|(leeway, pauses)| Marker {
+            pauses,
+            can_ping: leeway.can_ping,
+            reuse: reuse.filter(|_| leeway.may_add_marks),
+            markable: &markable,
+            free_marks: MOST_MARKS.saturating_sub(request.caching.marks.len()),
+            lifetime: options.mark_lifetime.filter(|&lifetime| lifetime == Lifetime::Long).unwrap_or_default(),
+            may_begin_long: leeway.may_begin_long,
+            may_stay_long: leeway.may_stay_long,
+        });
         let traffic = Traffic {
+            marker,
             known_sizes,
             released_repeats: &past.released_repeats(history),
             shared_entries: Some(&self.conversations.shared_entries),
@@ -142,13 +186,11 @@ impl Watcher {
         let plan = pruned.plan;
         let clears_anew = plan.clears_anew();
         let reason = live_reason(request, plan.reason());
-        let repeated_output = plan.repeated_output();
-        let notes = plan.notes().to_vec();
         let cleared_results = plan.indices().len() as u64;
-        let is_steered = plan.sizes().is_steered && cleared_results > 0;
+        let leaves_clearing_to_provider = plan.is_left_to_provider();
         let model = plan.sizes().counter.model.clone();
         let tokenizer = plan.sizes().counter.tokenizer.name().into();
-        let (forecast, receipt) = plan.into_forecast();
+        let (forecast, decision) = plan.into_forecast();
 
         // With no memory and no store, we cannot know what another proxy has cleared of the unprotected results.
         let has_no_memory = past.is_store_out_of_reach && past.closest.is_none();
@@ -168,26 +210,41 @@ impl Watcher {
         let link = link(request);
         let index_in_body =
             |message: usize| request.opening_messages().len() + message.saturating_sub(usize::from(link.is_some()));
-        let pending = Pending {
-            conversations: AssertUnwindSafe(Arc::downgrade(&self.conversations)),
+        let could_mark = !self.keeping.is_on && request.api() == Api::Anthropic && forecast.terms.can_be_retimed();
+        let sent = SentRequest {
+            conversations: Arc::downgrade(&self.conversations),
             record: Record(Arc::new(contents)),
             previous: past.previous().map(|(record, _)| record.clone()),
             edited_message: edited.map(|matched| index_in_body(matched.shared)),
             link,
             forecast,
-            receipt,
+            receipt: decision.receipt,
             settled,
-            repeated_output,
+            repeated_output: decision.repeated_output,
             may_undo_a_clearing,
             model,
             tokenizer,
             day: options.day(),
             cleared_results,
             asked_provider: pruned.needs_beta_header,
-            is_steered,
+            is_steered: leaves_clearing_to_provider && cleared_results > 0,
+            leaves_clearing_to_provider,
+            warm_until: decision.warm_until,
+            worth_of_cold: decision.worth_of_cold,
+            unmarked_since: if let Some(Reuse::Continues(end)) = reuse.filter(|_| could_mark) {
+                Some(end)
+            } else {
+                None
+            },
         };
         let body = if let Cow::Owned(body) = pruned.body { Some(body) } else { None };
-        let outgoing = Outgoing { body, needs_beta_header: pruned.needs_beta_header, reason, notes, pending };
-        Ok(Prepared { outgoing, clears_anew })
+        Ok(Prepared {
+            body,
+            needs_beta_header: pruned.needs_beta_header,
+            reason,
+            notes: decision.notes,
+            sent,
+            clears_anew,
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Keys;
@@ -43,6 +44,8 @@ pub(super) struct Contents {
     pub released_repeats: Vec<usize>,
     /// The provider never answered it.
     pub failed: bool,
+    /// When it was sent, or when another watcher went on from it into another family.
+    pub active_at: Option<Timestamp>,
 }
 
 /// What a request left in the cache, by which a miss of the next one is found.
@@ -53,6 +56,9 @@ pub(super) struct Cached {
     pub item: Option<usize>,
     /// The second at which they expire.
     pub expiry: i64,
+    /// A ping has put that off.
+    #[serde(default)]
+    pub was_pinged: bool,
 }
 
 impl Cached {
@@ -63,6 +69,7 @@ impl Cached {
             tokens: request.bills().sent.cached(),
             item: last_mark.map(|mark| mark.item),
             expiry: request.now + request.terms.usual_seconds(lifetime),
+            was_pinged: false,
         }
     }
 }
@@ -125,6 +132,10 @@ impl Record {
         versioned::from_json::<Contents, ReleasedContents>(json).map(|contents| Self(Arc::new(contents)))
     }
 
+    pub(super) fn conversation(&self) -> String {
+        format!("{:012x}", self.0.conversation >> 16)
+    }
+
     /// About how many bytes it takes.
     pub(super) fn size(&self) -> usize {
         let Contents { messages, sizes, memory, .. } = &*self.0;
@@ -158,7 +169,7 @@ impl From<ReleasedContents> for Contents {
             parent,
             grandparent,
             memory: old.state.into(),
-            cached: Cached { tokens: old.cached_tokens, item: None, expiry: old.expiry },
+            cached: Cached { tokens: old.cached_tokens, expiry: old.expiry, ..Cached::default() },
             released_repeats: old.repeats,
             failed: old.failed,
             ..Self::default()

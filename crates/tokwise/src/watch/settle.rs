@@ -1,91 +1,57 @@
 //! Settles an answered request: its cost, any cache miss, and the signed difference to leaving it untouched.
 
-use std::panic::AssertUnwindSafe;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use jiff::civil::Date;
 use rust_decimal::Decimal;
-use serde::Serialize;
 
-use super::Record;
+use super::keeper::{Answered, Bet};
 use super::memory::Conversations;
+use super::outcome::answering_model;
 use super::record::{Cached, Contents, ReportedSizes};
-use crate::cache::{Bill, Cause, Comparison, Miss, Observation, Receipt, Reported, Settled};
+use super::{Outcome, Record};
+use crate::cache::{Bill, Cause, Comparison, Miss, Observation, Receipt, Reported, Settled, service_factor};
 use crate::fingerprint::of_all;
+use crate::keep::{self, Help, Remedy};
 use crate::{Catalogue, Model, Usage};
 
 /// A request that is under way.
-pub struct Pending {
-    /// The watcher's memory, which the answer corrects. A panic cannot leave it half changed, since each change
-    /// replaces a whole record.
-    pub(super) conversations: AssertUnwindSafe<Weak<Conversations>>,
-    pub(super) record: Record,
-    pub(super) previous: Option<Record>,
+pub(super) struct SentRequest {
+    /// The watcher's memory, which the answer corrects.
+    pub conversations: Weak<Conversations>,
+    pub record: Record,
+    pub previous: Option<Record>,
     /// The first message that differs from the previous request's.
-    pub(super) edited_message: Option<usize>,
+    pub edited_message: Option<usize>,
     /// The hash of the response that it goes on from.
-    pub(super) link: Option<u64>,
-    pub(super) forecast: Comparison,
-    pub(super) receipt: Receipt,
+    pub link: Option<u64>,
+    pub forecast: Comparison,
+    pub receipt: Receipt,
     /// See [`Reported`] for these two.
-    pub(super) settled: Settled,
-    pub(super) may_undo_a_clearing: bool,
+    pub settled: Settled,
+    pub may_undo_a_clearing: bool,
     /// The output that the agent spent on asking again for cleared results.
-    pub(super) repeated_output: u64,
-    pub(super) model: Model,
-    pub(super) tokenizer: String,
-    pub(super) day: Date,
-    pub(super) cleared_results: u64,
-    pub(super) asked_provider: bool,
-    /// The cleared results are left to the provider's server.
-    pub(super) is_steered: bool,
-}
-
-/// One answered request, for the books.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Outcome {
-    /// The same for all requests of a conversation.
-    pub conversation: String,
-    /// The model that answered.
-    pub model: String,
-    /// The tokenizer that counted what was cleared.
+    pub repeated_output: u64,
+    pub model: Model,
     pub tokenizer: String,
-    /// The most input that the model takes, where known.
-    pub window: Option<u64>,
-    /// What the provider reported.
-    pub usage: Usage,
-    /// The list price in US dollars, where known.
-    pub cost_usd: Option<Decimal>,
-    /// The input's part of it, which is known also where the answer was cut short.
-    pub input_cost_usd: Option<Decimal>,
-    /// How many results were sent cleared.
+    pub day: Date,
     pub cleared_results: u64,
-    /// The input that the untouched request would have had, less this one's. Negative for a loss.
-    pub saved_tokens: i64,
-    /// What the untouched request would have cost, less this one. Negative for a loss; `None` without prices.
-    pub saved_usd: Option<Decimal>,
-    /// Input that should have come from the cache and did not.
-    pub miss: Option<Miss>,
+    pub asked_provider: bool,
+    /// The cleared results are left to the provider's server.
+    pub is_steered: bool,
+    /// So is any clearing at all, under the present settings.
+    pub leaves_clearing_to_provider: bool,
+    /// See the policy's `Decision` for these two.
+    pub warm_until: Option<usize>,
+    pub worth_of_cold: f64,
+    /// Where we could add marks but are not asked to, the item with which the request before this one ended.
+    pub unmarked_since: Option<usize>,
 }
 
-impl Pending {
-    /// The same for all requests of a conversation.
-    pub fn conversation(&self) -> String {
-        format!("{:012x}", self.record.0.conversation >> 16)
-    }
-
-    /// The model that was asked for.
-    pub fn model(&self) -> &str {
-        &self.model.name
-    }
-
-    /// How many results are sent cleared.
-    pub fn cleared_results(&self) -> u64 {
-        self.cleared_results
-    }
-
-    pub(super) fn withdraw(self, conversations: &Conversations) {
+impl SentRequest {
+    pub fn withdraw(self) {
+        let Some(conversations) = self.conversations.upgrade() else { return };
         conversations.amend(&self.record, true, |contents| {
             contents.memory.family.simulator.withdraw(&self.forecast, &self.receipt);
             contents.cached = self.previous.map(|previous| previous.0.cached).unwrap_or_default();
@@ -93,21 +59,17 @@ impl Pending {
         });
     }
 
-    /// For a request that ended with no usage: what our edit is expected to have lost, as a negative amount.
-    /// An expected gain is not claimed.
-    #[doc(hidden)]
     pub fn expected_loss(&self) -> Option<Decimal> {
-        let cost = |bill: Bill| {
-            let bill = if self.forecast.terms.charges_writes() { bill } else { bill.without_writes() };
-            bill.written_into(&Usage::new(0, 0)).input_cost(&self.model, self.day)
-        };
         let bills = self.forecast.bills_to_book();
-        Some(cost(bills.untouched)? - cost(bills.sent)?).filter(|saving| *saving < Decimal::ZERO)
+        Some(self.price(bills.untouched)? - self.price(bills.sent)?).filter(|saving| *saving < Decimal::ZERO)
     }
 
-    /// Prices the response, and works out the saving and any cache miss. The usage also corrects the watcher's
-    /// model of the cache, which may take a write to its store.
-    pub fn settle(mut self, usage: Usage, catalogue: &Catalogue) -> Outcome {
+    fn price(&self, bill: Bill) -> Option<Decimal> {
+        let bill = if self.forecast.terms.charges_writes() { bill } else { bill.without_writes() };
+        bill.written_into(&Usage::new(0, 0)).input_cost(&self.model, self.day)
+    }
+
+    pub fn settle(mut self, bet: Option<Bet>, usage: Usage, catalogue: &Catalogue) -> Outcome {
         let is_as_steered = self.is_steered && self.forecast.confirm_steering(&usage);
         let cleared_unseen = usage.provider_cleared_tokens.filter(|_| self.asked_provider && !is_as_steered);
         let reported = Reported {
@@ -115,32 +77,95 @@ impl Pending {
             cleared_by_provider: cleared_unseen.unwrap_or(0),
             settled: self.settled,
             may_undo_a_clearing: self.may_undo_a_clearing,
+            has_bet: self.is_steered || bet.as_ref().is_some_and(Bet::has_remedies),
         };
         let observation = Observation::of(&self.forecast, &self.receipt, &reported);
-        if let Some(conversations) = self.conversations.upgrade() {
+        let comparison = &observation.comparison;
+        let record = self.conversations.upgrade().map(|conversations| {
             self.join_its_chain(&conversations);
-            self.correct(&conversations, &observation);
+            let record = self.correct(&conversations, &observation);
             self.leave_link(&conversations, &observation, &usage);
-        }
+            record
+        });
 
-        // A user's deployment answers under the name of the model behind it, but has its own prices and window.
-        let is_added = catalogue.is_added(&self.model);
-        let answering = usage.model.as_deref().and_then(|name| catalogue.find(name));
-        let model = answering.filter(|_| !is_added || self.model.prices.is_empty()).unwrap_or(&self.model);
+        let model = answering_model(&usage, &self.model, catalogue);
         let mut outcome = Outcome {
-            conversation: self.conversation(),
-            cleared_results: self.cleared_results,
-            miss: self.miss(&observation.comparison, &reported, model),
+            conversation: self.record.conversation(),
+            cleared_results: if self.is_steered && !is_as_steered { 0 } else { self.cleared_results },
+            miss: self.miss(comparison, &reported, model),
             tokenizer: self.tokenizer.clone(),
-            window: self.model.max_input().filter(|_| is_added).or(model.max_input()),
-            ..Outcome::priced(usage.clone(), model, self.day)
+            marks_would_save_usd: self.saving_of_missing_marks(&observation),
+            ..Outcome::of_answer(usage.clone(), &self.model, catalogue, self.day)
         };
-        if observation.comparison.differs() || reported.cleared_by_provider > 0 {
+        if comparison.differs() || reported.cleared_by_provider > 0 {
             let untouched = observation.bills.untouched.written_into(&usage);
             outcome.saved_tokens = untouched.input_tokens as i64 - usage.input_tokens as i64;
-            outcome.saved_usd = self.saving(usage, untouched, model);
+            outcome.saved_usd = self.saving(usage.clone(), untouched, model);
+            outcome.saved_by_remedy =
+                self.shares(comparison, outcome.saved_usd, &usage.services, reported.cleared_by_provider);
+        }
+        if let Some((bet, record)) = bet.zip(record) {
+            bet.settle(Answered {
+                request: &self,
+                observation: &observation,
+                outcome: &outcome,
+                record,
+                is_as_steered,
+            });
         }
         outcome
+    }
+
+    /// What has kept the conversation's entry for longer than the client's own marks would have.
+    pub fn kept_by(&self) -> Option<Remedy> {
+        let previous = &self.previous.as_ref()?.0;
+        let Comparison { prompts, hits, terms, now, .. } = &self.forecast;
+        let idle = now - previous.active_at?.as_second();
+        let item = previous.cached.item.unwrap_or(0);
+        if idle < terms.usual_seconds(prompts.untouched.lifetime_at(item)) {
+            return None;
+        }
+        let lifetime = hits.sent.map_or(prompts.sent.lifetime_at(item), |hit| hit.lifetime);
+        if idle < terms.usual_seconds(lifetime) {
+            Some(Remedy::Lifetime)
+        } else {
+            previous.cached.was_pinged.then_some(Remedy::Pings)
+        }
+    }
+
+    /// `request` is the forecast, or what the answer has made of it.
+    pub fn shares(
+        &self,
+        request: &Comparison,
+        saved_usd: Option<Decimal>,
+        services: &[String],
+        cleared_unseen: u64,
+    ) -> BTreeMap<Remedy, Option<Decimal>> {
+        let read_until = request.hit_items().sent;
+        let is_edited = request.blocks.iter().any(|block| block.cleared_tokens.is_some() || block.is_repeat);
+        let help = Help {
+            warm_until: if read_until == self.forecast.hit_items().sent { self.warm_until } else { read_until },
+            kept_by: self.kept_by(),
+            clearer: if self.leaves_clearing_to_provider { Remedy::ProviderClearing } else { Remedy::Pruning },
+            has_cleared: is_edited || cleared_unseen > 0,
+        };
+        let dollars = |weight: f64| {
+            let at_the_usual_price = Decimal::try_from(weight * request.tariff.dollars_a_token()?).ok()?;
+            at_the_usual_price.checked_mul(service_factor(&self.model, services)?)
+        };
+        keep::shares(request, help, saved_usd, dollars)
+    }
+
+    /// Marks would be added from a conversation's second request on, and read from its third.
+    fn saving_of_missing_marks(&self, observation: &Observation) -> Option<Decimal> {
+        let Comparison { prompts, terms, now, .. } = &observation.comparison;
+        let real = observation.bills.sent;
+        let is_uncached = prompts.sent.marks.is_empty() && real.cached() == 0 && real.total() >= terms.minimum;
+        let previous_end = self.unmarked_since.filter(|_| is_uncached)?;
+        let previous = &self.previous.as_ref()?.0;
+        let is_warm = previous.parent.is_some() && *now < previous.cached.expiry;
+        let read = Some(prompts.sent.tokens_until(Some(previous_end))).filter(|&read| is_warm && read >= terms.minimum);
+        Some(self.price(real)? - self.price(Bill::cut(read.unwrap_or(0), 0, real.total(), real.total()))?)
     }
 
     /// The output is the same on both sides but for repeated calls. It is priced, since a long context reprices it.
@@ -167,7 +192,7 @@ impl Pending {
         Some(Miss { setting, ..miss })
     }
 
-    fn correct(&self, conversations: &Conversations, observation: &Observation) {
+    fn correct(&self, conversations: &Conversations, observation: &Observation) -> Record {
         let request = &observation.comparison;
         conversations.amend(&self.record, observation.is_surprise, |contents| {
             contents.memory.family.simulator.correct(observation, &self.receipt);
@@ -181,7 +206,7 @@ impl Pending {
                     cleared_results: Some(self.cleared_results),
                 };
             }
-        });
+        })
     }
 
     /// A client may go on from a response before that is settled, so a link that was unknown is looked up again.
@@ -213,31 +238,6 @@ impl Pending {
         // A client that sends whole histories will hardly use its links, which would only crowd the store.
         if self.link.is_some() || self.previous.is_none() {
             conversations.share(&record);
-        }
-    }
-}
-
-impl Outcome {
-    /// The outcome of a request that passed unread: it has a cost, but no conversation and no saving.
-    #[doc(hidden)]
-    pub fn untouched(usage: Usage, catalogue: &Catalogue, at: jiff::Timestamp) -> Self {
-        let model = catalogue.resolve(usage.model.as_deref(), None);
-        Self::priced(usage, &model, jiff::tz::Offset::UTC.to_datetime(at).date())
-    }
-
-    fn priced(usage: Usage, model: &Model, day: Date) -> Self {
-        Self {
-            conversation: String::new(),
-            model: model.name.clone(),
-            tokenizer: String::new(),
-            window: model.max_input(),
-            cost_usd: usage.cost(model, day),
-            input_cost_usd: usage.input_cost(model, day),
-            cleared_results: 0,
-            saved_tokens: 0,
-            saved_usd: Some(Decimal::ZERO),
-            miss: None,
-            usage,
         }
     }
 }

@@ -16,7 +16,21 @@ pub trait Store: Send + Sync {
     /// # Errors
     /// If the store is out of reach.
     fn remember(&self, record: &Record) -> Result<(), Box<dyn std::error::Error + Send + Sync>>;
+
+    /// Replaces the text that is stored under a name by what `change` makes of it, with no other change in between.
+    /// Watchers keep their shared margin here, and what they have learned. By default nothing is stored, so both then
+    /// end with the watcher.
+    ///
+    /// # Errors
+    /// If the store is out of reach, or `change` fails. The text must then stay as it was.
+    fn revise(&self, name: &str, change: &mut Revision) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        let _ = name;
+        change(None).map(drop)
+    }
 }
+
+/// Takes a stored text, or `None` where there is none yet, and gives the new one.
+pub type Revision<'r> = dyn FnMut(Option<&str>) -> Result<String, Box<dyn std::error::Error + Send + Sync>> + Send + 'r;
 
 /// The keys under which an earlier request of the conversation may be stored, best first. Either list may be empty.
 #[derive(Clone, Debug)]
@@ -45,6 +59,11 @@ pub struct Keys {
 }
 
 impl Query {
+    /// Asks for the record with this head.
+    pub(super) fn of_head(head: u64) -> Self {
+        Self { heads: vec![head], ..Self::of_root(head) }
+    }
+
     /// Asks for the newest record with this root.
     pub(super) fn of_root(root: u64) -> Self {
         Self { heads: Vec::new(), tails: Vec::new(), root }

@@ -256,6 +256,14 @@ impl<'a> Draft<'a> {
         Ok((self.candidates.behind(choice.behind).to_vec(), choice.reason))
     }
 
+    /// What clearing the candidates that are left would bring if the cache were cold, in uncached tokens.
+    pub fn worth_of_cold(&mut self, options: &Options) -> f64 {
+        self.candidates.count_gains(|item| gain(&self.sizes, &self.comparison, item));
+        let gain = self.candidates.gain_until(Some(usize::MAX));
+        let would_clear = options.policy == Policy::Auto && gain >= options.minimum;
+        if would_clear { auto::worth_of_clearing_when_cold(&self.comparison, gain) } else { 0.0 }
+    }
+
     /// Why the history must stay as it is, if it must.
     pub fn check_may_edit(&self, options: &Options) -> Result<(), Reason> {
         if options.policy == Policy::Off {
