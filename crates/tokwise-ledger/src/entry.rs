@@ -5,6 +5,7 @@ use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 use serde_json::Value;
 use tokwise::Api;
+use tokwise::keep::Remedy;
 use tokwise::savings::{Baseline, Saving};
 use tokwise::watch::{Outcome, Pending};
 
@@ -62,6 +63,8 @@ impl Entry {
             miss_cause: outcome.miss.map(|miss| name(miss.cause.name())),
             miss_tokens: outcome.miss.map(|miss| bounded(miss.tokens)),
             miss_cost: outcome.miss.and_then(|miss| miss.cost_usd).and_then(billionths),
+            is_ping: outcome.is_ping.then_some(1),
+            remedies: remedies(&outcome.saved_by_remedy),
             ..unknown_request(api)
         };
         Self { row: AnyRow::Request(request.into()) }
@@ -76,6 +79,8 @@ impl Entry {
             request.conversation = name(&sent.conversation());
             request.cleared_results = Some(bounded(sent.cleared_results()));
             request.saved = sent.expected_loss().and_then(billionths);
+            request.is_ping = sent.is_ping().then_some(1);
+            request.remedies = remedies(&sent.expected_loss_by_remedy());
         }
         Self { row: AnyRow::Request(request.into()) }
     }
@@ -130,6 +135,11 @@ fn unknown_request(api: Api) -> RequestRow {
     RequestRow { id: new_id(now), at: now.as_millisecond(), api: name(api.name()), ..RequestRow::default() }
 }
 
+fn remedies(shares: &BTreeMap<Remedy, Option<Decimal>>) -> Option<String> {
+    let shares = shares.iter().map(|(remedy, share)| (remedy.name(), share.and_then(billionths)));
+    (shares.len() > 0).then(|| Value::from_iter(shares).to_string())
+}
+
 /// Ids that grow with time keep the index of a large ledger compact.
 fn new_id(now: Timestamp) -> String {
     format!("{:016x}{:016x}", now.as_nanosecond(), getrandom::u64().unwrap_or(std::process::id().into()))
@@ -171,6 +181,11 @@ impl Labels {
         }
         self.0.insert(key.into(), value.into());
         Ok(())
+    }
+
+    /// The value of the label with this key.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
     }
 }
 

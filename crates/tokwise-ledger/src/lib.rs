@@ -15,6 +15,7 @@
 
 mod entry;
 mod postgres;
+mod remedies;
 mod rest;
 mod rows;
 mod savings;
@@ -29,13 +30,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use etcetera::BaseStrategy;
-use tokwise::watch::{self, Record};
+use tokwise::watch::{self, Record, Revision};
 
 pub use entry::{Entry, Labels};
+pub use remedies::RemedySums;
 pub use savings::{By, Measured, Modelled, Query, Row, Savings};
 #[doc(hidden)]
 pub use writer::Writer;
 
+use remedies::Shares;
 use sums::{CallSums, RequestSums};
 
 /// Why a ledger could not be used. The message names it, and never holds a password.
@@ -73,8 +76,12 @@ trait Backend: Send + Sync {
     fn close_if_idle(&self) {}
     fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure>;
     fn sum_calls(&self, query: &Query) -> Result<Vec<(String, CallSums)>, Failure>;
+    /// In the order of the remedies' names. An entry that names none has the empty name.
+    fn sum_remedies(&self, query: &Query) -> Result<Vec<(String, Shares)>, Failure>;
     fn recall(&self, query: &watch::Query) -> Result<Option<String>, Failure>;
     fn remember(&self, keys: watch::Keys, record: &str) -> Result<(), Failure>;
+    /// The inner error is that of `change`, which is no fault of the database.
+    fn revise(&self, name: &str, change: &mut Revision) -> Result<Result<(), Failure>, Failure>;
 }
 
 /// A ledger in SQLite or PostgreSQL. Its calls block, also inside an async task, and it may be used from many threads.
@@ -138,7 +145,13 @@ impl Ledger {
     pub fn savings(&self, query: &Query) -> Result<Savings> {
         let requests = self.named(self.backend.sum_requests(query))?;
         let calls = self.named(self.backend.sum_calls(query))?;
-        Ok(Savings::of(requests, calls, query))
+        let remedies =
+            if query.by == Some(By::Remedy) { self.named(self.backend.sum_remedies(query))? } else { Vec::new() };
+        let row = |(key, shares): (String, Shares)| Row {
+            key: Some(key).filter(|key| !key.is_empty()),
+            sums: shares.into_sums(),
+        };
+        Ok(Savings { remedy_rows: remedies.into_iter().map(row).collect(), ..Savings::of(requests, calls, query) })
     }
 
     /// Copies the entries of a SQLite ledger in.
@@ -175,6 +188,10 @@ impl watch::Store for Ledger {
 
     fn remember(&self, record: &Record) -> Result<(), Failure> {
         self.backend.remember(record.keys(), &record.to_json())
+    }
+
+    fn revise(&self, name: &str, change: &mut Revision) -> Result<(), Failure> {
+        self.backend.revise(name, change)?
     }
 }
 

@@ -51,6 +51,10 @@ pub(crate) struct RequestRow {
     pub miss_cost: Option<i64>,
     /// The client's own id for the conversation. `conversation` is ours, and follows from the history.
     pub session: Option<String>,
+    /// It is 1 for a ping.
+    pub is_ping: Option<i64>,
+    /// A JSON object with each remedy's part of `saved`.
+    pub remedies: Option<String>,
 }
 
 /// A row of either table.

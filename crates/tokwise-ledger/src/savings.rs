@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use rust_decimal::Decimal;
 use serde::Serialize;
 
+use crate::RemedySums;
 use crate::entry::check_key;
 use crate::rows::Table;
 use crate::sums::{CallSums, RequestSums, Sum};
@@ -38,6 +39,8 @@ pub enum By {
     Label(String),
     /// Requests, by the client's own id for their conversation.
     Session,
+    /// The measured saving, by remedy. These rows are in [`Savings::remedy_rows`].
+    Remedy,
 }
 
 impl FromStr for By {
@@ -51,9 +54,10 @@ impl FromStr for By {
             (_, "model") => Ok(Self::Model),
             (_, "conversation") => Ok(Self::Conversation),
             (_, "session") => Ok(Self::Session),
+            (_, "remedy") => Ok(Self::Remedy),
             (_, "miss") => Ok(Self::Miss),
             (_, "day") => Ok(Self::Day),
-            _ => Err("expected source, tool, model, conversation, session, miss, day or label:KEY"),
+            _ => Err("expected source, tool, model, conversation, session, remedy, miss, day or label:KEY"),
         }
     }
 }
@@ -81,14 +85,12 @@ impl Query {
     /// The SQL for a row's key, given the table's stored columns and the SQL for a label's value.
     /// `None` where this table has no such rows.
     pub(crate) fn key(&self, table: Table, stored: &[String], label: impl FnOnce(&str) -> String) -> Option<String> {
-        // Reading does not migrate a ledger, so an older one lacks the columns that came later.
-        let if_stored = |column: &str| stored.iter().find(|name| *name == column).cloned().unwrap_or(NO_KEY.into());
         match (self.by.as_ref()?, table) {
             (By::Source, Table::Calls) => Some("source".into()),
             (By::Tool, Table::Calls) => Some("source || '/' || tool".into()),
             (By::Model, Table::Requests) => Some("model".into()),
             (By::Conversation, Table::Requests) => Some("conversation".into()),
-            (By::Session, Table::Requests) => Some(if_stored("session")),
+            (By::Session, Table::Requests) => Some(if_stored("session", stored).into()),
             (By::Miss, Table::Requests) => Some("miss_cause".into()),
             (By::Day, _) => Some(format!("at / {QUARTER_HOUR}")),
             // Only a plain key is ever written into SQL.
@@ -120,6 +122,11 @@ impl Query {
     }
 }
 
+/// The SQL for a column of text. Reading does not migrate a ledger, so an older one lacks the columns that came later.
+pub(crate) fn if_stored<'c>(column: &'c str, stored: &[String]) -> &'c str {
+    if stored.iter().any(|name| name == column) { column } else { NO_KEY }
+}
+
 /// The date of a quarter of an hour, which is given by its number since 1970.
 fn day_of(quarter_hour: &str, zone: &TimeZone) -> Option<String> {
     let start = Timestamp::from_millisecond(quarter_hour.parse::<i64>().ok()? * QUARTER_HOUR).ok()?;
@@ -138,13 +145,16 @@ pub struct Savings {
     pub measured_rows: Vec<Row<Measured>>,
     /// The rows of `modelled`, in the order of their keys.
     pub modelled_rows: Vec<Row<Modelled>>,
+    /// With [`By::Remedy`], the remedies by name. An entry of an earlier release names none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remedy_rows: Vec<Row<RemedySums>>,
 }
 
 /// The sums of the entries that share a key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Row<T> {
-    /// `None` for the entries that have no such label, miss, conversation or session.
+    /// `None` for the entries that have no such label, miss, conversation, session or remedy.
     pub key: Option<String>,
     /// Their sums.
     #[serde(flatten)]
@@ -210,7 +220,7 @@ impl Savings {
     pub(crate) fn of(requests: Vec<(String, RequestSums)>, calls: Vec<(String, CallSums)>, query: &Query) -> Self {
         let (measured, measured_rows) = query.gather(Table::Requests, requests, measured);
         let (modelled, modelled_rows) = query.gather(Table::Calls, calls, modelled);
-        Self { measured, modelled, measured_rows, modelled_rows }
+        Self { measured, modelled, measured_rows, modelled_rows, remedy_rows: Vec::new() }
     }
 }
 
@@ -240,7 +250,7 @@ fn measured(RequestSums { requests, figures }: RequestSums) -> Measured {
     }
 }
 
-fn dollars(billionths: Sum) -> Option<Decimal> {
+pub(crate) fn dollars(billionths: Sum) -> Option<Decimal> {
     Decimal::try_from_i128_with_scale(billionths.total, 9).ok().map(|dollars| dollars.normalize())
 }
 

@@ -13,17 +13,18 @@ use tokio::runtime::{Handle, Runtime};
 use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
-use tokwise::watch;
+use tokwise::watch::{self, Revision};
 
+use crate::remedies::{SHARES, Shares};
 use crate::rest::Rest;
 use crate::rows::{AnyRow, Table};
-use crate::savings::NO_KEY;
+use crate::savings::{NO_KEY, if_stored};
 use crate::sums::{CallSums, FIGURES, RequestSums, Selection, Sum};
 use crate::{Backend, Entry, Failure, Query, describe, newer_release};
 use connect::Connections;
 
 /// The database's version is the number of these that it has had. Never edit a released one.
-const MIGRATIONS: &[&str] = &[include_str!("1.sql"), include_str!("2.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")];
 const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"tokwise\0");
 const HAS_SCHEMA: &str = "SELECT EXISTS (SELECT FROM pg_tables \
     WHERE tablename = 'tokwise_schema' AND schemaname = ANY (current_schemas(false)))";
@@ -130,19 +131,27 @@ impl Postgres {
         source: &str,
         read: impl Fn(&Row) -> Result<S, Failure>,
     ) -> Result<Vec<(String, S)>, Failure> {
-        // Reading makes no tables, which would be in the way of a restore. Nor does it migrate them, which a role that
-        // may only read cannot do, and which would shut out the proxies of an older release.
-        if self.connected(BOOKS_PATIENCE, async |client| version(client).await)?.is_none() {
-            return Ok(Vec::new());
-        }
-        let stored = self.connected(SUM_PATIENCE, async |client| stored_columns(client, table).await)?;
+        let Some(stored) = self.columns_to_read(table)? else { return Ok(Vec::new()) };
         let key = query.key(table, &stored, |key| format!("labels ->> '{key}'")).unwrap_or(NO_KEY.into());
         let key_place = selection.add(format!("coalesce(({key})::text, '')"));
         let sql = format!("SELECT {} FROM {source} WHERE at >= $1 AND at < $2 GROUP BY ({key})", selection.sql());
-        let rows = self.connected(SUM_PATIENCE, async |client| {
-            Ok(client.query(&sql, &[&query.range().start, &query.range().end]).await?)
-        })?;
-        rows.iter().map(|row| Ok((row.try_get(key_place)?, read(row)?))).collect()
+        self.in_period(&sql, query)?.iter().map(|row| Ok((row.try_get(key_place)?, read(row)?))).collect()
+    }
+
+    /// `None` where there are no tables. Reading makes none, which would be in the way of a restore. Nor does it migrate
+    /// them, which a role that may only read cannot do, and which would shut out the proxies of an older release.
+    fn columns_to_read(&self, table: Table) -> Result<Option<Vec<String>>, Failure> {
+        if self.connected(BOOKS_PATIENCE, async |client| version(client).await)?.is_none() {
+            return Ok(None);
+        }
+        self.connected(SUM_PATIENCE, async |client| stored_columns(client, table).await).map(Some)
+    }
+
+    /// Runs a statement whose two parameters are the query's times.
+    fn in_period(&self, sql: &str, query: &Query) -> Result<Vec<Row>, Failure> {
+        self.connected(SUM_PATIENCE, async |client| {
+            Ok(client.query(sql, &[&query.range().start, &query.range().end]).await?)
+        })
     }
 }
 
@@ -211,9 +220,12 @@ fn explain_migration(error: tokio_postgres::Error) -> Failure {
 /// Takes the rows as one JSON array of objects, in order.
 fn insert(table: Table) -> String {
     let columns = table.columns();
-    // The labels arrive as a string that holds JSON, and are stored as that JSON.
-    let values: Vec<&str> =
-        columns.iter().map(|column| if column == "labels" { "(labels #>> '{}')::jsonb" } else { column }).collect();
+    // These arrive as strings that hold JSON, and are stored as that JSON.
+    let value = |column: &String| match column.as_str() {
+        "labels" | "remedies" => format!("({column} #>> '{{}}')::jsonb"),
+        _ => column.clone(),
+    };
+    let values: Vec<String> = columns.iter().map(value).collect();
     format!(
         "INSERT INTO tokwise_{table} ({}) SELECT {} FROM jsonb_populate_recordset(NULL::tokwise_{table}, $1::text::jsonb) \
          ON CONFLICT (id) DO NOTHING",
@@ -290,6 +302,36 @@ impl Backend for Postgres {
                 after_tokens: after_tokens.read(row)?,
                 credited_tokens: credited_tokens.read(row)?,
             })
+        })
+    }
+
+    fn sum_remedies(&self, query: &Query) -> Result<Vec<(String, Shares)>, Failure> {
+        let Some(stored) = self.columns_to_read(Table::Requests)? else { return Ok(Vec::new()) };
+        let remedies = if_stored("remedies", &stored);
+        let sql = format!(
+            "SELECT {SHARES}, key FROM (SELECT key, value::bigint FROM tokwise_requests, \
+             jsonb_each_text(coalesce({remedies}::jsonb, jsonb_build_object('', saved))) \
+             WHERE at >= $1 AND at < $2 AND ({remedies} IS NOT NULL OR saved <> 0)) AS share \
+             GROUP BY key ORDER BY key COLLATE \"C\""
+        );
+        let read = |row: &Row| Ok((row.try_get("key")?, Shares::read(|place| Ok(row.try_get(place)?))?));
+        self.in_period(&sql, query)?.iter().map(read).collect()
+    }
+
+    fn revise(&self, name: &str, change: &mut Revision) -> Result<Result<(), Failure>, Failure> {
+        // This locks the row, and makes it where it is missing.
+        let take = "INSERT INTO tokwise_memos (name) VALUES ($1) \
+                    ON CONFLICT (name) DO UPDATE SET memo = tokwise_memos.memo RETURNING memo";
+        self.with_memory(async |client| {
+            let transaction = client.transaction().await?;
+            let old = transaction.query_one(&transaction.prepare_cached(take).await?, &[&name]).await?;
+            let new = change(old.try_get(0)?);
+            if let Ok(memo) = &new {
+                let update = transaction.prepare_cached("UPDATE tokwise_memos SET memo = $2 WHERE name = $1").await?;
+                transaction.execute(&update, &[&name, memo]).await?;
+                transaction.commit().await?;
+            }
+            Ok(new.map(drop))
         })
     }
 

@@ -12,11 +12,12 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, TransactionBehavio
 use rustc_hash::FxHashMap as HashMap;
 use serde_json::Value;
 use tokwise::savings::Balance;
-use tokwise::watch;
+use tokwise::watch::{self, Revision};
 
+use crate::remedies::{SHARES, Shares};
 use crate::rest::Rest;
 use crate::rows::{AnyRow, Fields, Table};
-use crate::savings::NO_KEY;
+use crate::savings::{NO_KEY, if_stored};
 use crate::sums::{CallSums, FIGURES, RequestSums, Selection, Sum};
 use crate::{Backend, Entry, Failure, Query};
 use file::Schema;
@@ -24,7 +25,7 @@ use slot::Slot;
 
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"tokw"),
-    migrations: &[include_str!("1.sql"), include_str!("2.sql")],
+    migrations: &[include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")],
 };
 /// A conversation keeps two records.
 const MOST_RECORDS: i64 = 4_000;
@@ -200,6 +201,32 @@ impl Backend for Sqlite {
                 credited_tokens: credit as i128,
             };
             Ok(range.contains(&number(at)?).then_some(sums))
+        })
+    }
+
+    fn sum_remedies(&self, query: &Query) -> Result<Vec<(String, Shares)>, Failure> {
+        let Some(connection) = SCHEMA.open_to_read(&self.path)? else { return Ok(Vec::new()) };
+        let remedies = if_stored("remedies", &stored_columns(&connection, Table::Requests)?);
+        let mut select = connection.prepare(&format!(
+            "SELECT {SHARES}, key FROM requests, json_each(coalesce({remedies}, json_object('', saved))) \
+             WHERE at >= ? AND at < ? AND ({remedies} IS NOT NULL OR saved <> 0) GROUP BY key ORDER BY key"
+        ))?;
+        let read = |row: &Row| Ok((row.get("key")?, Shares::read(|place| Ok(row.get(place)?))?));
+        select.query_and_then([query.range().start, query.range().end], read)?.collect()
+    }
+
+    fn revise(&self, name: &str, change: &mut Revision) -> Result<Result<(), Failure>, Failure> {
+        self.with_memory(|connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let select = "SELECT memo FROM memos WHERE name = ?";
+            let old: Option<String> =
+                transaction.prepare_cached(select)?.query_row([name], |row| row.get(0)).optional()?;
+            let new = change(old.as_deref());
+            if let Ok(memo) = &new {
+                transaction.prepare_cached("REPLACE INTO memos (name, memo) VALUES (?, ?)")?.execute([name, memo])?;
+                transaction.commit()?;
+            }
+            Ok(new.map(drop))
         })
     }
 
