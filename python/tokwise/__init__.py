@@ -9,6 +9,7 @@ from tokwise._functions import History, Pruner, Report, count, gauge, prune, usa
 from tokwise._native import InputError, StateError, TokenizerError, TokwiseError
 from tokwise._results import CacheMiss, Cleared, Count, Gauge, Outcome, Pruned, Share, Usage
 from tokwise._transport import Transport, async_http_client, http_client
+from tokwise._watcher import Sent, Watcher
 
 __version__ = _native.VERSION
 __all__ = [
@@ -22,12 +23,14 @@ __all__ = [
     "Pruned",
     "Pruner",
     "Report",
+    "Sent",
     "Share",
     "StateError",
     "TokenizerError",
     "TokwiseError",
     "Transport",
     "Usage",
+    "Watcher",
     "async_http_client",
     "count",
     "gauge",

@@ -22,6 +22,8 @@ class Record:
             return value
         if isinstance(value, list):
             return [self._typed(name, item) for item in value]
+        if name == "saved_by_remedy":
+            return {remedy: self._typed("saved_usd", share) for remedy, share in value.items()}
         if name.endswith("_usd"):
             from decimal import Decimal
 
@@ -156,7 +158,9 @@ class CacheMiss(Record):
 
 
 class Outcome(Record):
-    """One request that passed through a transport. The savings are negative for a loss.
+    """One request or ping of a transport or a watcher. The savings are negative for a loss.
+
+    `saved_by_remedy` shares `saved_usd` among `marks`, `lifetime`, `pings`, `pruning` and `provider-clearing`.
 
     `reason` says why something new was cleared, or why not. It is None for a request that could not be read.
 
@@ -174,7 +178,9 @@ class Outcome(Record):
     cleared_results: int
     saved_tokens: int | None
     saved_usd: Decimal | None
+    saved_by_remedy: dict[str, Decimal | None]
     is_worst_case: bool
+    is_ping: bool
     miss: CacheMiss | None
     reason: str | None
     reason_code: str | None

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from tokwise import _callback, _keepalive, _native
-from tokwise._inputs import engine
-from tokwise._results import Outcome
+from tokwise import _callback, _keepalive, _live, _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,10 +14,14 @@ if TYPE_CHECKING:
 
     from typing_extensions import Unpack
 
-    from tokwise._types import PolicyName, Settings, Tokenizer
+    from tokwise._pinger import Pinger
+    from tokwise._results import Outcome
+    from tokwise._types import CacheMode, PolicyName, Settings, Tokenizer
 
 # After these errors of httpx the provider has not seen the request. After any other it may bill it.
 _NOT_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol", "LocalProtocolError")
+# A ping writes nothing, so an answer that takes more seconds than this is not coming.
+_PING_PATIENCE = 120
 _ABOUT_THE_OLD_BODY = (
     "content-length",
     "transfer-encoding",
@@ -33,8 +35,9 @@ _ABOUT_THE_OLD_BODY = (
 class Transport:
     """Measures and prunes each request, and books it. One object serves sync and async clients.
 
+    `cache="auto"` keeps Claude's prompt cache warm, with pings from a thread of its own until it is closed.
     `ledger` is a path or URL, True for the one that the command uses, or False for none.
-    `on_outcome`, sync or async, is called when a booked request has ended; `last` holds the latest.
+    `on_outcome`, sync or async, is called when a request or ping is booked; `last` holds the latest that was no ping.
     `transport` sends the requests; by default a plain client does, with the environment's proxies.
     """
 
@@ -42,6 +45,8 @@ class Transport:
         self,
         policy: PolicyName = "off",
         *,
+        cache: CacheMode = "off",
+        risk_usd: float | None = None,
         ledger: str | os.PathLike[str] | bool = True,
         labels: Mapping[str, str] | None = None,
         tokenizer: Tokenizer | None = None,
@@ -51,16 +56,19 @@ class Transport:
     ) -> None:
         import threading
 
-        usual = os.environ.get("TOKWISE_LEDGER", "") if ledger else None
-        location = usual if isinstance(ledger, bool) else os.fspath(ledger)
-        pairs = [f"{key}={value}" for key, value in (labels or {}).items()]
-        self._arguments = engine(tokenizer), _native.Policy(policy, **settings), location, pairs
+        rule = _native.Policy(policy, **settings)
+        self._setup = _live.setup(
+            rule, cache=cache, risk_usd=risk_usd, ledger=ledger, labels=labels, tokenizer=tokenizer
+        )
+        # The pings' thread has no event loop, so it cannot use a transport that is async alone.
+        self._can_ping = cache == "auto" and (transport is None or hasattr(transport, "handle_request"))
+        self._pinger: Pinger | None = None
+        self._library: Any = None
         self._inner, self._on_outcome, self._lock = transport, on_outcome, threading.RLock()
         self._clients: dict[str, Any] = {}
         self._open: tuple[_native.Meter, Callable[[], object]] | None = None
         self._process = os.getpid()
         self.last: Outcome | None = None
-        _native.Meter.check(location, pairs)
 
     def _leave_the_parent(self) -> None:
         """A forked child has none of its parent's threads, and must not share its connections."""
@@ -76,15 +84,19 @@ class Transport:
         self._leave_the_parent()
         with self._lock:
             if self._open is None:
-                meter = _native.Meter(*self._arguments)
-                self._open = meter, weakref.finalize(self, _finish, meter)
+                meter = _native.Meter(self._setup)
+                self._open = meter, weakref.finalize(self, _live.finish, meter)
+                if self._can_ping:
+                    from tokwise._pinger import Pinger
+
+                    self._pinger = Pinger(meter, self._ping)
             return self._open[0]
 
     def _client(self, request: Any, kind: str) -> Any:
         self._leave_the_parent()
         with self._lock:
             if kind not in self._clients:
-                library = _library(request)
+                self._library = library = _library(request)
                 self._clients[kind] = getattr(library, kind)(
                     transport=self._inner, limits=library.Limits(max_connections=1000)
                 )
@@ -104,13 +116,19 @@ class Transport:
         path = request.url.path
         exchange = None
         if body is not None:
-            encoding = headers.get("content-encoding", "")
             exchange = self._meter().prepare(
-                body, path=path, encoding=encoding, is_signed=is_signed, labels=labels, headers=headers.raw
+                body,
+                url=str(request.url),
+                path=path,
+                encoding=headers.get("content-encoding", ""),
+                is_signed=is_signed,
+                can_ping=self._can_ping,
+                labels=labels,
+                headers=headers.raw,
             )
         elif request.method == "POST":
             self._meter().let_pass(path)
-            _log_notices(self._meter())
+            _live.log_notices(self._meter())
 
         betas = headers.get_list("anthropic-beta", split_commas=True)
         if exchange and exchange.beta and exchange.beta not in betas:
@@ -131,13 +149,30 @@ class Transport:
     def _book(self, exchange: _native.Exchange | None) -> Outcome | None:
         if exchange is None:
             return None
-        meter = self._meter()
-        fields = meter.settle(exchange)
-        _log_notices(meter)
-        if fields is None:
-            return None
-        self.last = outcome = Outcome(**fields)
+        outcome = _live.book(self._meter(), exchange)
+        if self._pinger:
+            self._pinger.wake()
+        if outcome and not outcome.is_ping:
+            self.last = outcome
         return outcome
+
+    def _ping(self, ping: _native.Exchange) -> None:
+        """It runs on a thread of its own, where nobody would catch an error."""
+        if (address := ping.address_of_ping()) is None:
+            return
+        url, headers = address
+        patience = {"timeout": self._library.Timeout(_PING_PATIENCE, connect=5.0).as_dict()}
+        request = self._library.Request("POST", url, headers=headers, content=ping.body, extensions=patience)
+        try:
+            response = self._send(request, ping)
+            try:
+                response.read()
+            finally:
+                response.close()
+        except Exception as error:
+            import logging
+
+            logging.getLogger("tokwise").warning("tokwise: a ping has failed: %s", type(error).__name__)
 
     def _settle(self, exchange: _native.Exchange | None) -> None:
         if (outcome := self._book(exchange)) and self._on_outcome:
@@ -185,34 +220,54 @@ class Transport:
             response.status_code, headers=response.headers, stream=Tee(), extensions=response.extensions
         )
 
-    def handle_request(self, request: Any) -> Any:
-        client = self._client(request, "Client")
-        request, exchange = self._prepare(request, request.read() if _generates(request) else None)
+    def _is_refused_for_our_sake(self, response: Any, exchange: _native.Exchange | None) -> bool:
+        """A client cannot recover from the refusal of something that it did not send, so that gets a second try."""
+        if exchange is None or not response.is_client_error:
+            return False
+        self._book(exchange)
+        return exchange.should_be_sent_again
+
+    def _send(self, request: Any, exchange: _native.Exchange | None) -> Any:
         if self._inner is None:
             request.extensions["trace"] = _keepalive.tracer(request.extensions.get("trace"))
         try:
-            return self._relay(client.send(request, stream=True), exchange)
+            return self._relay(self._client(request, "Client").send(request, stream=True), exchange)
         except BaseException as error:
             _note_failure(error, request, exchange)
             self._settle(exchange)
             raise
 
-    async def handle_async_request(self, request: Any) -> Any:
-        from anyio import to_thread
-
-        client = self._client(request, "AsyncClient")
-        if _generates(request):
-            request, exchange = await to_thread.run_sync(self._prepare, request, await request.aread())
-        else:
-            request, exchange = self._prepare(request, None)
+    async def _send_async(self, request: Any, exchange: _native.Exchange | None) -> Any:
         if self._inner is None:
             request.extensions["trace"] = _keepalive.async_tracer(request.extensions.get("trace"))
         try:
-            return self._relay(await client.send(request, stream=True), exchange)
+            return self._relay(await self._client(request, "AsyncClient").send(request, stream=True), exchange)
         except BaseException as error:
             _note_failure(error, request, exchange)
             await self._settle_async(exchange)
             raise
+
+    def handle_request(self, request: Any) -> Any:
+        body = request.read() if _generates(request) else None
+        outgoing, exchange = self._prepare(request, body)
+        response = self._send(outgoing, exchange)
+        if not self._is_refused_for_our_sake(response, exchange):
+            return response
+        response.close()
+        return self._send(*self._prepare(request, body))
+
+    async def handle_async_request(self, request: Any) -> Any:
+        from anyio import to_thread
+
+        if not _generates(request):
+            return await self._send_async(*self._prepare(request, None))
+        body = await request.aread()
+        outgoing, exchange = await to_thread.run_sync(self._prepare, request, body)
+        response = await self._send_async(outgoing, exchange)
+        if not self._is_refused_for_our_sake(response, exchange):
+            return response
+        await response.aclose()
+        return await self._send_async(*await to_thread.run_sync(self._prepare, request, body))
 
     def _flush(self) -> None:
         with self._lock:
@@ -221,16 +276,16 @@ class Transport:
                 finish()
 
     def close(self) -> None:
-        """Closes the sync connections, and books what is queued. The end of the process books it too."""
+        """Closes the sync connections, ends the pings, and books what is queued. The end of the process books it too."""
         if client := self._clients.pop("Client", None):
             client.close()
         self._flush()
 
     async def aclose(self) -> None:
-        """Closes the async connections, and books what is queued."""
+        """Closes all connections, ends the pings, and books what is queued."""
         if client := self._clients.pop("AsyncClient", None):
             await client.aclose()
-        self._flush()
+        self.close()
 
     def __enter__(self) -> Transport:
         return self
@@ -258,18 +313,6 @@ def _note_failure(error: BaseException, request: Any, exchange: _native.Exchange
     library = _library(request)
     if exchange and not isinstance(error, tuple(getattr(library, name) for name in _NOT_SENT)):
         exchange.await_answer()
-
-
-def _log_notices(meter: _native.Meter) -> None:
-    for notice in meter.take_notices():
-        import logging
-
-        logging.getLogger("tokwise").warning("tokwise: %s", notice)
-
-
-def _finish(meter: _native.Meter) -> None:
-    meter.finish()
-    _log_notices(meter)
 
 
 def _client(kind: str, policy: PolicyName, options: dict[str, Any]) -> Any:

@@ -5,6 +5,7 @@ from os import PathLike
 from typing import Literal, TypeAlias, TypedDict
 
 Api: TypeAlias = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
+CacheMode: TypeAlias = Literal["off", "auto"]
 PolicyName: TypeAlias = Literal["off", "threshold", "auto"]
 Tokenizer: TypeAlias = str | PathLike[str] | Callable[[str], int]
 Image: TypeAlias = bytes | tuple[int, int]

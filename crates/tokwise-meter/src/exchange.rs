@@ -8,39 +8,20 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use jiff::Timestamp;
 use rust_decimal::Decimal;
 use tokwise::prune::Reason;
-use tokwise::watch::{Outcome, Outgoing, Pending, Watcher};
+use tokwise::watch::{Outcome, Outgoing, Pending, Ping, Watcher};
 use tokwise::{Api, Request};
 use tokwise_ledger::{Entry, Labels, Writer};
 
 use crate::unpruned::{Reasons, Unpruned, calls_for_a_notice};
-use crate::{Answer, LABEL_HEADER, compression, paths};
+use crate::{Answer, Envelope, Event, LABEL_HEADER, MissingMarks, Unreported, compression, paths};
 
 /// The largest body, once unpacked, that is read. A larger one passes unmeasured.
 pub(crate) const LARGEST_BODY: usize = 64 << 20;
 /// Past this many different notices, no more are told.
 const MOST_NOTICES: usize = 256;
-
-/// Something for the user to see. It never holds a key, a query string or a prompt's text.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Event<'a> {
-    /// A request was answered and booked.
-    Answered(Api, &'a Outcome),
-    /// A request reported no usage, and was booked as unknown.
-    Unreported(&'a Unreported),
-    /// A call of a model passed that cannot be metered. A notice says which kind.
-    Unmetered,
-    /// The provider refused a request with this status.
-    Refused(Api, u16),
-    /// The provider could not be reached, for this reason.
-    Unreachable(&'a str),
-    /// Told once, however often it applies.
-    Notice(&'a str),
-    /// A request had nothing cleared, for a reason that has not been told yet.
-    Unpruned(&'a Unpruned),
-    /// The meter is finishing, and no request has had anything cleared.
-    NeverPruned(&'a Unpruned),
-}
+/// Missing marks are told of once they have cost ten cents, or else at the end.
+const NOTABLE_USD: Decimal = Decimal::from_parts(10, 0, 0, false, 2);
+const SENT_AGAIN: &str = "the provider refused a request that we had changed, so it goes again as the client wrote it";
 
 type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
@@ -51,6 +32,7 @@ pub struct Meter {
     listeners: Vec<Listener>,
     told: Mutex<HashSet<String>>,
     reasons: Mutex<Reasons>,
+    missing_marks: Mutex<MissingMarks>,
 }
 
 /// A POST as the client sent it.
@@ -63,6 +45,8 @@ pub struct Incoming<'r> {
     pub is_signed: bool,
     /// Its bytes.
     pub body: &'r [u8],
+    /// Its URL, headers and labels.
+    pub envelope: Arc<Envelope>,
 }
 
 /// A request that is ready to be sent.
@@ -74,6 +58,10 @@ pub struct Prepared {
     pub needs_beta_header: bool,
     /// Why something new was cleared, or why not. `None` for a request that passes unread.
     pub reason: Option<Reason>,
+    /// What it is sent in, and booked under.
+    pub envelope: Arc<Envelope>,
+    /// For a ping, the last moment at which it may be sent.
+    send_by: Option<Timestamp>,
     api: Api,
     was_edited: bool,
     pending: Option<Pending>,
@@ -82,41 +70,59 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    pub(crate) fn unmeasured(api: Api) -> Self {
-        Self { body: None, needs_beta_header: false, reason: None, api, was_edited: false, pending: None, model: None }
+    pub(crate) fn unmeasured(api: Api, envelope: Arc<Envelope>) -> Self {
+        Self {
+            body: None,
+            needs_beta_header: false,
+            reason: None,
+            envelope,
+            send_by: None,
+            api,
+            was_edited: false,
+            pending: None,
+            model: None,
+        }
+    }
+
+    /// Whether a ping that is sent now would still find its entry.
+    pub fn is_in_time(&self, now: Timestamp) -> bool {
+        self.send_by.is_none_or(|latest| now <= latest)
+    }
+
+    fn of_ping(ping: Ping) -> Option<Self> {
+        let envelope = ping.sender.envelope?.downcast().ok()?;
+        Some(Self {
+            body: Some(ping.body),
+            needs_beta_header: ping.needs_beta_header,
+            send_by: Some(ping.send_by),
+            was_edited: true,
+            pending: Some(ping.pending),
+            ..Self::unmeasured(Api::Anthropic, envelope)
+        })
     }
 }
 
-/// How a request that may have been billed has ended.
+/// How a request has ended, unless it was simply refused or never sent.
 pub enum Settled {
     /// The provider reported its usage.
     Answered(Box<Outcome>),
     /// It did not.
     Unreported(Unreported),
-}
-
-/// What is known of a request for which the provider reported no usage.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Unreported {
-    /// Its API.
-    pub api: Api,
-    /// The model that was asked for; empty where the request could not be read.
-    pub model: String,
-    /// Its conversation; empty likewise.
-    pub conversation: String,
-    /// Whether our edits, of this request or of earlier ones, may have saved or lost something on it.
-    pub is_worst_case: bool,
-    /// How many results were sent cleared.
-    pub cleared_results: u64,
-    /// What our edit is expected to have lost, as a negative amount. An expected gain is not claimed.
-    pub worst_case_usd: Option<Decimal>,
+    /// It was refused, perhaps for something that we added. Prepare it and send it once more, and it goes without.
+    SendAgain,
 }
 
 impl Meter {
     /// Without `books`, nothing is stored.
     pub fn new(watcher: Watcher, books: Option<Writer>) -> Self {
-        Self { watcher, books, listeners: Vec::new(), told: Mutex::default(), reasons: Mutex::default() }
+        Self {
+            watcher,
+            books,
+            listeners: Vec::new(),
+            told: Mutex::default(),
+            reasons: Mutex::default(),
+            missing_marks: Mutex::default(),
+        }
     }
 
     /// Tells `listener` each event. It must not block.
@@ -166,13 +172,13 @@ impl Meter {
     /// Measures and prunes a request to this API. A body that cannot be read or counted is left as it is.
     pub fn prepare(&self, api: Api, incoming: &Incoming) -> Prepared {
         self.try_prepare(api, incoming).unwrap_or_else(|cause| {
-            self.notice(&format!("a request passes unchanged and unmeasured, since {cause}"));
-            Prepared::unmeasured(api)
+            self.pass_unchanged(&cause);
+            Prepared::unmeasured(api, incoming.envelope.clone())
         })
     }
 
     fn try_prepare(&self, api: Api, incoming: &Incoming) -> Result<Prepared, String> {
-        let &Incoming { path, encoding, is_signed, body } = incoming;
+        let &Incoming { path, encoding, is_signed, body, ref envelope } = incoming;
         let mut unpacked = Cow::Borrowed(body);
         if !compression::is_plain(encoding) {
             let mut bytes = Vec::new();
@@ -183,37 +189,81 @@ impl Meter {
         if unpacked.len() > LARGEST_BODY {
             return Err(too_large());
         }
-        let mut request = Request::parse_as(&unpacked, api).map_err(|error| match error {
-            tokwise::Error::Syntax { cause, .. } | tokwise::Error::Shape { cause, .. } => {
-                format!("it cannot be read as {api} ({cause})")
-            }
-            tokwise::Error::Tokenizer { .. } | tokwise::Error::Catalogue(_) | tokwise::Error::Stored(_) => {
-                error.to_string()
-            }
-            _ => format!("it cannot be read as {api}"),
-        })?;
+        let mut request = parse(&unpacked, Some(api))?;
         match Api::at_path(path) {
             Some((_, Some(model))) => request.set_model(model.to_owned()),
             Some(_) => {}
-            None => return Ok(Prepared { model: request.model().map(Into::into), ..Prepared::unmeasured(api) }),
+            None => {
+                let model = request.model().map(Into::into);
+                return Ok(Prepared { model, ..Prepared::unmeasured(api, envelope.clone()) });
+            }
         }
         let outgoing = if is_signed && self.watcher.edits() {
             self.watcher.send_unedited(&request, Timestamp::now())
         } else {
-            self.watcher.send(&request, Timestamp::now())
+            self.watcher.send_from(&envelope.sender(), &request, Timestamp::now())
         };
+        self.prepared(outgoing, api, unpacked.len(), envelope)
+    }
+
+    /// For a caller who has only a body, and keeps the time. `model` is for an API that names it in the path.
+    /// `None` for a body that cannot be read, which should be sent as it is.
+    pub fn prepare_body(
+        &self,
+        body: &[u8],
+        model: Option<&str>,
+        envelope: Envelope,
+        at: Timestamp,
+    ) -> Option<Prepared> {
+        let envelope = Arc::new(envelope);
+        let prepared = parse(body, None).and_then(|mut request| {
+            model.into_iter().for_each(|model| request.set_model(model));
+            let outgoing = self.watcher.send_from(&envelope.sender(), &request, at);
+            self.prepared(outgoing, request.api(), body.len(), &envelope)
+        });
+        prepared.inspect_err(|cause| self.pass_unchanged(cause)).ok()
+    }
+
+    pub(crate) fn pass_unchanged(&self, cause: &str) {
+        self.notice(&format!("a request passes unchanged and unmeasured, since {cause}"));
+    }
+
+    fn prepared(
+        &self,
+        outgoing: tokwise::Result<Outgoing>,
+        api: Api,
+        bytes: usize,
+        envelope: &Arc<Envelope>,
+    ) -> Result<Prepared, String> {
         // A tokenizer's own message could quote the text.
         let outgoing = outgoing.map_err(|_| "its tokenizer failed; `tokwise count --model` shows why")?;
-        self.tell_reason(&outgoing, unpacked.len());
+        self.tell_reason(&outgoing, bytes);
         outgoing.notes.iter().for_each(|note| self.notice(note));
+        self.tell_watchers_notices();
         Ok(Prepared {
             was_edited: outgoing.body.is_some(),
             body: outgoing.body,
             needs_beta_header: outgoing.needs_beta_header,
             reason: Some(outgoing.reason),
             pending: Some(outgoing.pending),
-            ..Prepared::unmeasured(api)
+            ..Prepared::unmeasured(api, envelope.clone())
         })
+    }
+
+    /// When [`pings`](Self::pings) should next be called.
+    pub fn next_ping_at(&self) -> Option<Timestamp> {
+        self.watcher.next_ping_at()
+    }
+
+    /// The pings to send at once. Each is settled as a request is.
+    pub fn pings(&self, at: Timestamp) -> Vec<Prepared> {
+        let pings = self.watcher.pings(at);
+        self.tell_watchers_notices();
+        pings.into_iter().filter_map(Prepared::of_ping).collect()
+    }
+
+    fn tell_watchers_notices(&self) {
+        self.watcher.take_notices().iter().for_each(|notice| self.tell(&Event::Notice(notice)));
     }
 
     /// `bytes` is the size of the request's body.
@@ -240,62 +290,107 @@ impl Meter {
     }
 
     /// Books a request once its answer has ended, whole or not. `None` is a request that never reached the provider.
-    /// `session` is what [`session`](crate::session) finds in its headers.
-    pub fn settle(
-        &self,
-        prepared: Prepared,
-        answer: Option<Answer>,
-        labels: &Labels,
-        session: Option<&str>,
-    ) -> Option<Settled> {
-        let Prepared { api, pending, model, was_edited, .. } = prepared;
-        let book = |entry: Entry| {
-            if let Some(books) = &self.books {
-                books.book(entry.labelled(labels).in_session(session.unwrap_or_default()));
+    pub fn settle(&self, prepared: Prepared, answer: Option<Answer>, at: Timestamp) -> Option<Settled> {
+        let settled = match answer {
+            Some(answer) if !answer.is_refusal() => Some(self.book(prepared, answer, at)),
+            Some(refusal) => self.refuse(prepared, refusal.status),
+            None => {
+                prepared.pending.into_iter().for_each(|pending| self.watcher.abandon(pending));
+                None
             }
         };
-        let answer = match answer {
-            Some(answer) if !answer.is_refusal() => answer,
-            refusal => {
-                pending.into_iter().for_each(|pending| self.watcher.abandon(pending));
-                refusal.iter().for_each(|refusal| self.tell(&Event::Refused(api, refusal.status)));
-                return None;
-            }
+        self.tell_watchers_notices();
+        settled
+    }
+
+    fn refuse(&self, prepared: Prepared, status: u16) -> Option<Settled> {
+        let may_be_our_fault = prepared.pending.as_ref().is_some_and(|pending| pending.may_have_caused(status));
+        prepared.pending.into_iter().for_each(|pending| self.watcher.refuse(pending, status));
+        if may_be_our_fault {
+            self.notice(SENT_AGAIN);
+        } else if prepared.send_by.is_some() {
+            self.notice(&format!("the provider answered a ping with {status}, so that conversation gets no more"));
+        } else {
+            self.tell(&Event::Refused(prepared.api, status));
+        }
+        may_be_our_fault.then_some(Settled::SendAgain)
+    }
+
+    fn book(&self, prepared: Prepared, answer: Answer, at: Timestamp) -> Settled {
+        let Prepared { api, pending, model, was_edited, envelope, .. } = prepared;
+        let book = |entry: Entry| {
+            let session = envelope.session.as_deref().unwrap_or_default();
+            self.books
+                .as_ref()
+                .inspect(|books| books.book(entry.at(at).labelled(&envelope.labels).in_session(session)));
         };
         let catalogue = self.watcher.tokwise().catalogue();
         let outcome = match (answer.usage(), pending) {
             (Some(usage), Some(pending)) => pending.settle(usage, catalogue),
             (Some(mut usage), None) => {
                 usage.model = usage.model.or(model);
-                Outcome::untouched(usage, catalogue, Timestamp::now())
+                Outcome::untouched(usage, catalogue, at)
             }
             (None, pending) => {
-                book(Entry::unreported_request(api, pending.as_ref()));
-                let pending = pending.as_ref();
-                let worst_case_usd = pending.and_then(Pending::expected_loss);
+                let sent = pending.as_ref();
+                book(Entry::unreported_request(api, sent));
+                let worst_case_usd = sent.and_then(Pending::expected_loss);
                 let unreported = Unreported {
                     api,
-                    model: pending.map(|sent| sent.model().into()).or(model).unwrap_or_default(),
-                    conversation: pending.map(Pending::conversation).unwrap_or_default(),
+                    model: sent.map(|sent| sent.model().into()).or(model).unwrap_or_default(),
+                    conversation: sent.map(Pending::conversation).unwrap_or_default(),
                     is_worst_case: was_edited || worst_case_usd.is_some(),
-                    cleared_results: pending.map_or(0, Pending::cleared_results),
+                    cleared_results: sent.map_or(0, Pending::cleared_results),
                     worst_case_usd,
+                    worst_case_by_remedy: sent.map(Pending::expected_loss_by_remedy).unwrap_or_default(),
+                    is_ping: sent.is_some_and(Pending::is_ping),
                 };
+                pending.into_iter().for_each(Pending::settle_unreported);
                 self.tell(&Event::Unreported(&unreported));
-                return Some(Settled::Unreported(unreported));
+                return Settled::Unreported(unreported);
             }
         };
         book(Entry::request(api, &outcome));
         self.tell(&Event::Answered(api, &outcome));
-        Some(Settled::Answered(outcome.into()))
+        outcome.marks_would_save_usd.inspect(|&saving| self.note_missing_marks(saving));
+        Settled::Answered(outcome.into())
     }
 
-    /// Books what is queued. Later requests are not booked.
-    pub fn finish(&self) {
+    fn note_missing_marks(&self, saving_usd: Decimal) {
+        let mut missing = self.missing_marks.lock().unwrap_or_else(PoisonError::into_inner);
+        missing.requests += 1;
+        missing.saving_usd += saving_usd;
+        if !missing.was_told && missing.saving_usd >= NOTABLE_USD {
+            self.tell(&Event::MissingMarks(*missing));
+            missing.was_told = true;
+        }
+    }
+
+    /// Ends the pings, and books what is queued. Later requests are not booked.
+    pub fn finish(&self, at: Timestamp) {
+        self.watcher.finish(at);
         self.books.iter().for_each(Writer::finish);
         let verdict = self.reasons().take_verdict();
         verdict.inspect(|request| self.tell(&Event::NeverPruned(request)));
+        let missing = std::mem::take(&mut *self.missing_marks.lock().unwrap_or_else(PoisonError::into_inner));
+        if missing.saving_usd > Decimal::ZERO {
+            self.tell(&Event::MissingMarks(missing));
+        }
     }
+}
+
+/// The error completes "a request passes unchanged, since …". It names no place, which could quote the text.
+fn parse(body: &[u8], api: Option<Api>) -> Result<Request<'_>, String> {
+    let expected = api.map_or("a request".into(), |api| api.to_string());
+    Request::parse_as(body, api).map_err(|error| match error {
+        tokwise::Error::Syntax { cause, .. } | tokwise::Error::Shape { cause, .. } => {
+            format!("it cannot be read as {expected} ({cause})")
+        }
+        tokwise::Error::Tokenizer { .. } | tokwise::Error::Catalogue(_) | tokwise::Error::Stored(_) => {
+            error.to_string()
+        }
+        _ => format!("it cannot be read as {expected}"),
+    })
 }
 
 pub(crate) fn too_large() -> String {

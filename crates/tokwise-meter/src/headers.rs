@@ -1,5 +1,7 @@
 //! The request headers that mean something to us.
 
+use axum::http::HeaderMap;
+
 /// The request header that attributes a request, as `KEY=VALUE, KEY=VALUE`. It is not passed on.
 pub const LABEL_HEADER: &str = "x-tokwise-label";
 
@@ -24,9 +26,12 @@ const SESSION_HEADERS: [SessionHeaders; 6] = [
     SessionHeaders { conversation: "session-id", sub_agent: None },
 ];
 
+/// OpenCode's sub-agents have ids of their own, and name their parent's in this header.
+const PARENT_SESSION: &str = "x-parent-session-id";
+
 /// The client's own id for a request's conversation, spelled as the audit spells that of a transcript.
 /// `header` gives the first value of a header, by its name in lower case. The ledger bounds the id's length.
-pub fn session<'h>(header: impl Fn(&str) -> Option<&'h [u8]>) -> Option<String> {
+pub(crate) fn session<'h>(header: impl Fn(&str) -> Option<&'h [u8]>) -> Option<String> {
     let id = |name: &str| header(name).map(<[u8]>::trim_ascii).filter(|id| !id.is_empty()).map(String::from_utf8_lossy);
     SESSION_HEADERS.iter().find_map(|client| {
         let conversation = id(client.conversation)?;
@@ -35,6 +40,22 @@ pub fn session<'h>(header: impl Fn(&str) -> Option<&'h [u8]>) -> Option<String> 
             None => conversation.into_owned(),
         })
     })
+}
+
+pub(crate) fn is_sub_agent(headers: &HeaderMap) -> bool {
+    let mut names = SESSION_HEADERS.iter().filter_map(|client| client.sub_agent).chain([PARENT_SESSION]);
+    names.any(|name| headers.contains_key(name))
+}
+
+/// A header's first value, or empty.
+pub(crate) fn text<'h>(headers: &'h HeaderMap, name: &str) -> &'h str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+/// The items of a header's comma-separated values.
+pub(crate) fn list(headers: &HeaderMap, name: &str) -> Vec<String> {
+    let values = headers.get_all(name).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+    values.map(|item| String::from_utf8_lossy(item).trim().to_owned()).filter(|item| !item.is_empty()).collect()
 }
 
 /// Whether a signature may cover the request's body, so that any change would void it.

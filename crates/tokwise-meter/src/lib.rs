@@ -9,6 +9,8 @@ mod answer;
 #[doc(hidden)]
 pub mod child;
 mod compression;
+mod envelope;
+mod event;
 mod exchange;
 mod headers;
 #[doc(hidden)]
@@ -21,8 +23,10 @@ mod unpruned;
 #[doc(hidden)]
 pub use {
     answer::Answer,
-    exchange::{Event, Incoming, Meter, Prepared, Settled, Unreported},
-    headers::{LABEL_HEADER, is_signed, session},
+    envelope::Envelope,
+    event::{Event, MissingMarks, Unreported},
+    exchange::{Incoming, Meter, Prepared, Settled},
+    headers::{LABEL_HEADER, is_signed},
     paths::metered_api,
     unpruned::Unpruned,
 };

@@ -42,7 +42,10 @@ impl Unpruned {
 
 /// Whether a user should hear of this reason even while other results are being cleared.
 pub(crate) fn calls_for_a_notice(reason: Reason) -> bool {
-    matches!(reason, Reason::Window | Reason::StateOutOfReach | Reason::UnknownSize | Reason::Signed)
+    matches!(
+        reason,
+        Reason::Window | Reason::StateOutOfReach | Reason::UnknownSize | Reason::Signed | Reason::ServerCalls
+    )
 }
 
 /// What a meter has seen of that.

@@ -40,10 +40,18 @@ fn parse<'a>(body: &'a [u8], api: Option<&str>, model: Option<&'a str>) -> PyRes
     Ok(request)
 }
 
+/// `seconds` are those since 1970, and `None` is now.
+pub fn moment(seconds: Option<f64>) -> PyResult<Timestamp> {
+    let stated = seconds.map(|seconds| Timestamp::from_microsecond((seconds * 1e6).round() as i64));
+    stated.unwrap_or_else(|| Ok(Timestamp::now())).map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
 /// The keywords that bear on a reason for clearing nothing.
 pub fn hint(reason: Reason) -> Option<&'static str> {
     match reason {
-        Reason::PrefixBound => Some("provider_clearing=True (Anthropic) or unbound=True changes that"),
+        Reason::PrefixBound => {
+            Some("policy='auto' with provider_clearing=True (Anthropic) or unbound=True changes that")
+        }
         Reason::TooFewTurns { .. } => Some("min_turns changes that"),
         Reason::NothingToClear => Some("protect, keep_requests and keep_tools change that"),
         Reason::BelowMinimum { .. } => Some("minimum changes that"),
@@ -129,9 +137,7 @@ impl Engine {
         let read = |json: &str| if json.is_empty() { Ok(State::new()) } else { State::from_json(json.as_bytes()) };
         let mut state = state.map(read).transpose().map_err(stored)?;
         let mut options = policy.0.clone();
-        options.at = at
-            .map_or(Ok(Timestamp::now()), |at| Timestamp::from_second(at as i64))
-            .map_err(|error| PyValueError::new_err(error.to_string()))?;
+        options.at = moment(at)?;
         let (body, report) = py.detach(|| -> PyResult<_> {
             let request = parse(body, api, model)?;
             let pruned = self.tokwise.prune(&request, &options, state.as_mut()).map_err(raise)?;

@@ -19,7 +19,7 @@ mod _native {
     #[pymodule_export]
     use crate::engine::{Engine, Measurement, Policy};
     #[pymodule_export]
-    use crate::live::{Exchange, Meter};
+    use crate::live::{Exchange, Meter, Setup};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,8 +1,9 @@
-//! The proxy's own meter, for the HTTP transport.
+//! The proxy's own meter, for the HTTP transport and the watcher. Moments are seconds since 1970, and `None` is now.
 
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use jiff::Timestamp;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -10,11 +11,15 @@ use serde_json::{Value, json};
 use tokwise::prune::{PROVIDER_CLEARING_BETA, Reason};
 use tokwise::results::with_hint;
 use tokwise::watch::Watcher;
+use tokwise::{Tokwise, keep, prune};
 use tokwise_ledger::{Labels, Ledger, Writer};
-use tokwise_meter::{Answer, Event, Incoming, Prepared, Settled, Unpruned, Unreported};
+use tokwise_meter::{Answer, Envelope, Event, Incoming, Prepared, Settled, Unpruned, Unreported};
 
 use crate::convert::{InputError, plain};
-use crate::engine::{Engine, Policy, hint};
+use crate::engine::{Engine, Policy, hint, moment};
+
+/// A name and a value.
+type Header = (Vec<u8>, Vec<u8>);
 
 #[pyclass(frozen, module = "tokwise._native")]
 pub struct Meter {
@@ -26,45 +31,86 @@ pub struct Meter {
     notices: Arc<Mutex<Vec<String>>>,
 }
 
-/// One request that is under way.
+/// What a meter is made from. It has been checked, and nothing has been opened.
+#[pyclass(frozen, module = "tokwise._native")]
+pub struct Setup {
+    tokwise: Tokwise,
+    options: prune::Options,
+    keeping: keep::Options,
+    ledger: Option<OsString>,
+    labels: Labels,
+}
+
+/// One request or ping that is under way.
 #[pyclass(module = "tokwise._native")]
 pub struct Exchange {
     prepared: Mutex<Option<Prepared>>,
     answer: Option<Answer>,
-    reason: Option<Reason>,
-    labels: Labels,
-    session: Option<String>,
     /// With these it books itself, where the caller drops a response without closing it.
     meter: Weak<tokwise_meter::Meter>,
     process: u32,
+    /// The caller's own time, at which it is booked.
+    at: Option<Timestamp>,
     #[pyo3(get)]
     body: Option<Vec<u8>>,
     #[pyo3(get)]
     beta: Option<&'static str>,
+    /// Once it is settled: it was refused, perhaps for something that we added, and would go without next time.
+    #[pyo3(get)]
+    should_be_sent_again: bool,
+}
+
+#[pymethods]
+impl Setup {
+    /// An empty `ledger` is the usual one.
+    #[new]
+    #[pyo3(signature = (engine, policy, *, cache, risk_usd, ledger, labels))]
+    fn new(
+        engine: &Engine,
+        policy: &Policy,
+        cache: &str,
+        risk_usd: Option<f64>,
+        ledger: Option<OsString>,
+        labels: Vec<String>,
+    ) -> PyResult<Self> {
+        let mut keeping = match cache {
+            "off" => keep::Options::off(),
+            "auto" => keep::Options::auto(),
+            _ => return Err(PyValueError::new_err("cache: expected 'off' or 'auto'")),
+        };
+        keeping.risk_usd = risk_usd.unwrap_or(keeping.risk_usd);
+        if !(keeping.risk_usd.is_finite() && keeping.risk_usd >= 0.0) {
+            return Err(PyValueError::new_err("risk_usd: expected 0 dollars or more"));
+        }
+        let mut all = Labels::default();
+        labels.iter().try_for_each(|label| all.add(label)).map_err(PyValueError::new_err)?;
+        let setup = Self { tokwise: engine.tokwise.clone(), options: policy.0.clone(), keeping, ledger, labels: all };
+        setup.ledger().map(|_| setup)
+    }
+}
+
+impl Setup {
+    fn ledger(&self) -> PyResult<Option<Ledger>> {
+        let ledger = self.ledger.as_ref().map(|name| if name.is_empty() { Ledger::usual() } else { Ledger::at(name) });
+        ledger.transpose().map_err(|error| InputError::new_err(error.to_string()))
+    }
 }
 
 #[pymethods]
 impl Meter {
-    /// An empty `ledger` is the usual one.
     #[new]
-    fn new(engine: &Engine, policy: &Policy, ledger: Option<OsString>, labels: Vec<String>) -> PyResult<Self> {
-        let (ledger, labels) = books(ledger, &labels)?;
+    fn new(setup: &Setup) -> PyResult<Self> {
+        let ledger = setup.ledger()?;
         let notices = Arc::new(Mutex::new(Vec::new()));
         let gathered = notices.clone();
         let note = move |text: &str| gathered.lock().unwrap_or_else(PoisonError::into_inner).push(text.to_owned());
 
-        let watcher = ledger.iter().fold(Watcher::new(engine.tokwise.clone(), policy.0.clone()), |watcher, ledger| {
-            watcher.with_store(Arc::new(ledger.clone()))
-        });
+        let watcher = Watcher::new(setup.tokwise.clone(), setup.options.clone()).with_keeping(setup.keeping.clone());
+        let watcher = ledger.iter().fold(watcher, |watcher, ledger| watcher.with_store(Arc::new(ledger.clone())));
         let meter = tokwise_meter::Meter::new(watcher, ledger.map(|ledger| Writer::start(ledger, None, note.clone())));
         let listener = move |event: &Event| warning(event).iter().for_each(|text| note(text));
-        Ok(Self { meter: meter.with_listener(Arc::new(listener)).into(), process: std::process::id(), labels, notices })
-    }
-
-    /// Raises what the constructor would, and opens nothing.
-    #[staticmethod]
-    fn check(ledger: Option<OsString>, labels: Vec<String>) -> PyResult<()> {
-        books(ledger, &labels).map(drop)
+        let meter = meter.with_listener(Arc::new(listener)).into();
+        Ok(Self { meter, process: std::process::id(), labels: setup.labels.clone(), notices })
     }
 
     #[staticmethod]
@@ -82,40 +128,61 @@ impl Meter {
     }
 
     /// `labels` is the value of the request's label header, and `headers` are all of its names and values.
-    #[pyo3(signature = (body, *, path, encoding, is_signed, labels, headers))]
+    #[pyo3(signature = (body, *, url, path, encoding, is_signed, can_ping, labels, headers))]
     #[expect(clippy::too_many_arguments, reason = "Python passes them by keyword")]
     fn prepare(
         &self,
         py: Python,
         body: &[u8],
+        url: &str,
         path: &str,
         encoding: &str,
         is_signed: bool,
+        can_ping: bool,
         labels: &str,
         headers: Vec<(PyBackedBytes, PyBackedBytes)>,
     ) -> Option<Exchange> {
         let api = tokwise_meter::metered_api(path)?;
-        let header = |wanted: &str| {
-            headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted.as_bytes())).map(|(_, value)| &**value)
-        };
-        let mut prepared = py.detach(|| self.meter.prepare(api, &Incoming { path, encoding, is_signed, body }));
-        Some(Exchange {
-            body: prepared.body.take(),
-            beta: prepared.needs_beta_header.then_some(PROVIDER_CLEARING_BETA),
-            reason: prepared.reason,
-            prepared: Mutex::new(Some(prepared)),
-            answer: None,
-            labels: self.meter.labels_with(&self.labels, labels),
-            session: tokwise_meter::session(header),
-            meter: Arc::downgrade(&self.meter),
-            process: self.process,
-        })
+        let headers = headers.iter().map(|(name, value)| (&**name, &**value));
+        let mut envelope = Envelope::from_raw(url, headers, self.meter.labels_with(&self.labels, labels));
+        envelope.has_api_key &= can_ping;
+        let incoming = Incoming { path, encoding, is_signed, body, envelope: envelope.into() };
+        Some(self.exchange(py.detach(|| self.meter.prepare(api, &incoming)), None))
+    }
+
+    /// `None` for a body that cannot be read.
+    #[pyo3(signature = (body, *, model, url, has_api_key, at))]
+    fn prepare_body(
+        &self,
+        py: Python,
+        body: &[u8],
+        model: Option<&str>,
+        url: &str,
+        has_api_key: bool,
+        at: f64,
+    ) -> PyResult<Option<Exchange>> {
+        let at = moment(Some(at))?;
+        let mut envelope = Envelope::from_raw(url, std::iter::empty(), self.labels.clone());
+        envelope.has_api_key = has_api_key;
+        let prepared = py.detach(|| self.meter.prepare_body(body, model, envelope, at));
+        Ok(prepared.map(|prepared| self.exchange(prepared, Some(at))))
+    }
+
+    /// In microseconds, which a float cannot hold exactly.
+    fn next_ping_at(&self, py: Python) -> Option<i64> {
+        py.detach(|| self.meter.next_ping_at()).map(|at| (at.as_nanosecond() + 999).div_euclid(1_000) as i64)
+    }
+
+    fn pings(&self, py: Python, at: Option<f64>) -> PyResult<Vec<Exchange>> {
+        let now = moment(at)?;
+        let pings = py.detach(|| self.meter.pings(now));
+        Ok(pings.into_iter().map(|ping| self.exchange(ping, at.map(|_| now))).collect())
     }
 
     /// Books the exchange, and returns the fields of its outcome. A second call does nothing.
     fn settle<'py>(&self, py: Python<'py>, exchange: &mut Exchange) -> PyResult<Bound<'py, PyAny>> {
-        let reason = exchange.reason;
-        let mut fields = py.detach(|| exchange.settle(&self.meter)).map(outcome_fields);
+        let reason = exchange.read(|prepared| prepared.reason);
+        let mut fields = py.detach(|| exchange.settle(&self.meter)).and_then(outcome_fields);
         if let Some(fields) = &mut fields {
             fields["reason"] = json!(reason.map(|reason| with_hint(reason.to_string(), live_hint(reason))));
             fields["reason_code"] = json!(reason.map(Reason::code));
@@ -127,9 +194,26 @@ impl Meter {
         std::mem::take(&mut self.notices.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn finish(&self, py: Python) {
+    fn finish(&self, py: Python, at: Option<f64>) -> PyResult<()> {
+        let at = moment(at)?;
         if self.process == std::process::id() {
-            py.detach(|| self.meter.finish());
+            py.detach(|| self.meter.finish(at));
+        }
+        Ok(())
+    }
+}
+
+impl Meter {
+    fn exchange(&self, mut prepared: Prepared, at: Option<Timestamp>) -> Exchange {
+        Exchange {
+            body: prepared.body.take(),
+            beta: prepared.needs_beta_header.then_some(PROVIDER_CLEARING_BETA),
+            prepared: Mutex::new(Some(prepared)),
+            answer: None,
+            meter: Arc::downgrade(&self.meter),
+            process: self.process,
+            at,
+            should_be_sent_again: false,
         }
     }
 }
@@ -152,36 +236,35 @@ fn warning(event: &Event) -> Option<String> {
         Event::NeverPruned(request) if !request.was_warned_of() => {
             Some(format!("nothing was cleared: {}", why(request)))
         }
+        Event::MissingMarks(missing) if !missing.was_told => {
+            let saving = missing.saving_usd.round_sf(3).unwrap_or(missing.saving_usd);
+            Some(format!("cache marks would have saved about ${saving} so far; cache='auto' adds them"))
+        }
         _ => None,
     }
 }
 
-/// A transport sees the provider's reports, and must not risk its 400, so two hints differ from a pruner's.
+/// A transport sees the provider's reports, and must not risk its 400, so some hints differ from a pruner's.
 fn live_hint(reason: Reason) -> Option<&'static str> {
     match reason {
-        Reason::PrefixBound => Some("cache_ttl='1h' and provider_clearing=True serve Claude there"),
+        Reason::PrefixBound => Some("policy='auto' with provider_clearing=True has Claude's server clear instead"),
+        Reason::NoMargin => Some("risk and risk_usd widen that"),
         Reason::CacheIsWarm => Some("risk widens that"),
         _ => hint(reason),
     }
 }
 
-fn books(ledger: Option<OsString>, labels: &[String]) -> PyResult<(Option<Ledger>, Labels)> {
-    let mut all = Labels::default();
-    labels.iter().try_for_each(|label| all.add(label)).map_err(PyValueError::new_err)?;
-    let ledger = ledger.map(|name| if name.is_empty() { Ledger::usual() } else { Ledger::at(name) });
-    Ok((ledger.transpose().map_err(|error| InputError::new_err(error.to_string()))?, all))
-}
-
-fn outcome_fields(settled: Settled) -> Value {
+fn outcome_fields(settled: Settled) -> Option<Value> {
     match settled {
         Settled::Answered(outcome) => {
             let mut fields = json!(outcome);
             fields["usage"]["known"] = true.into();
             fields["usage"]["cost_usd"] = json!(outcome.cost_usd);
             fields["is_worst_case"] = false.into();
-            fields
+            Some(fields)
         }
-        Settled::Unreported(request) => unreported_fields(&request),
+        Settled::Unreported(request) => Some(unreported_fields(&request)),
+        Settled::SendAgain => None,
     }
 }
 
@@ -201,13 +284,22 @@ fn unreported_fields(request: &Unreported) -> Value {
         "saved_usd": request.worst_case_usd.or(is_untouched.then(Default::default)),
         "is_worst_case": request.is_worst_case,
         "miss": null,
+        "is_ping": request.is_ping,
+        "saved_by_remedy": request.worst_case_by_remedy,
     })
 }
 
 impl Exchange {
     fn settle(&mut self, meter: &tokwise_meter::Meter) -> Option<Settled> {
         let prepared = self.prepared.get_mut().ok()?.take()?;
-        meter.settle(prepared, self.answer.take(), &self.labels, self.session.as_deref())
+        let settled = meter.settle(prepared, self.answer.take(), self.at.unwrap_or_else(Timestamp::now));
+        self.should_be_sent_again = matches!(settled, Some(Settled::SendAgain));
+        settled
+    }
+
+    /// `None` once it is settled.
+    fn read<T>(&self, read: impl FnOnce(&Prepared) -> Option<T>) -> Option<T> {
+        self.prepared.lock().ok()?.as_ref().and_then(read)
     }
 }
 
@@ -221,6 +313,25 @@ impl Drop for Exchange {
 
 #[pymethods]
 impl Exchange {
+    /// The URL and the headers of a ping; `None` if it would now come late.
+    fn address_of_ping(&self) -> Option<(String, Vec<Header>)> {
+        self.read(|ping| {
+            let url = ping.envelope.url.as_ref().filter(|_| ping.is_in_time(Timestamp::now()))?;
+            let headers = ping.envelope.headers_of_ping(ping.needs_beta_header);
+            let headers = headers.iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
+            Some((url.as_str().into(), headers.collect()))
+        })
+    }
+
+    #[getter]
+    fn url(&self) -> Option<String> {
+        self.read(|prepared| prepared.envelope.url.as_ref().map(ToString::to_string))
+    }
+
+    fn note_not_sent(&mut self) {
+        self.answer = None;
+    }
+
     /// Notes that the provider may have the request, and so may bill it, though no answer has begun.
     fn await_answer(&mut self) {
         self.answer.get_or_insert_with(Answer::awaited);

@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use tokwise::grouped;
 use tokwise::watch::{Outcome, Watcher};
+use tokwise::{Tokwise, grouped, keep, prune};
 use tokwise_meter::proxy::{self, Upstreams};
-use tokwise_meter::{Event, Meter, Unpruned, Unreported};
+use tokwise_meter::{Event, Meter, MissingMarks, Unpruned, Unreported};
 
-use super::prune::{Policy, Tuning, shared_hint};
+use super::prune::{Policy, Tuning, amount, shared_hint};
 use crate::books::Booking;
 use crate::output::{self, counted, dollars, plain};
 use crate::setup::Counting;
 use crate::{DONE, Status};
 
-/// Measure, and if asked prune, the requests of any agent
+/// Measure the requests of any agent, and if asked keep their cache warm and prune them
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  tokwise proxy --policy auto\n  \
+#[command(after_help = "Example:\n  tokwise proxy --cache auto --policy auto\n  \
     ANTHROPIC_BASE_URL=http://127.0.0.1:8787 OPENAI_BASE_URL=http://127.0.0.1:8787/v1 your-agent")]
 pub struct Proxy {
     /// The address to listen on; port 0 picks a free one
@@ -37,12 +37,24 @@ pub struct Serving {
     /// `off` only measures; `auto` prunes where that lowers the bill; `threshold` ignores the prompt cache
     #[arg(long, value_enum, ignore_case = true, default_value = "off")]
     policy: Policy,
+    /// `auto` keeps Claude's prompt cache warm: it adds marks, pings through pauses, and chooses the lifetime
+    #[arg(long, value_enum, ignore_case = true, default_value = "off")]
+    cache: Cache,
+    /// With --risk: how much dearer than untouched the ledger's bill may ever get by --cache auto and provider clearing [default: 2]
+    #[arg(long, value_name = "DOLLARS", value_parser = amount)]
+    risk_usd: Option<f64>,
     #[command(flatten)]
     tuning: Tuning,
     #[command(flatten)]
     booking: Booking,
     #[command(flatten)]
     counting: Counting,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Cache {
+    Off,
+    Auto,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -58,15 +70,30 @@ impl Serving {
         Ok(upstreams)
     }
 
+    pub fn tokwise(&self) -> Result<Tokwise> {
+        self.counting.load()
+    }
+
+    pub fn options(&self) -> prune::Options {
+        self.tuning.options(self.policy, Timestamp::now())
+    }
+
+    pub fn keeping(&self) -> keep::Options {
+        let mut keeping = if self.cache == Cache::Auto { keep::Options::auto() } else { keep::Options::off() };
+        keeping.risk_usd = self.risk_usd.unwrap_or(keeping.risk_usd);
+        keeping
+    }
+
     pub fn start(
         &self,
+        tokwise: Tokwise,
         address: SocketAddr,
         upstreams: Upstreams,
         listener: impl Fn(&Event) + Send + Sync + 'static,
     ) -> Result<proxy::Proxy> {
         let (ledger, listener) = (self.booking.ledger.open()?, Arc::new(listener));
-        let watcher = Watcher::new(self.counting.load()?, self.tuning.options(self.policy, Timestamp::now()))
-            .with_store(Arc::new(ledger.clone()));
+        let watcher =
+            Watcher::new(tokwise, self.options()).with_keeping(self.keeping()).with_store(Arc::new(ledger.clone()));
         let warner = listener.clone();
         let writer = self.booking.writer(ledger, move |text| warner(&Event::Notice(text)));
         let meter = Meter::new(watcher, Some(writer)).with_listener(listener);
@@ -85,7 +112,8 @@ impl Proxy {
         let log = lines.clone();
         let listener = move |event: &Event| line(event).into_iter().for_each(|line| _ = log.try_send(Some(line)));
         proxy::raise_limit_on_open_files();
-        let mut proxy = self.serving.start(self.listen, self.serving.overriding(Upstreams::default())?, listener)?;
+        let upstreams = self.serving.overriding(Upstreams::default())?;
+        let mut proxy = self.serving.start(self.serving.tokwise()?, self.listen, upstreams, listener)?;
         proxy.own_the_process()?;
         output::tell(format!("listening on http://{}", proxy.address()));
         if !self.listen.ip().is_loopback() {
@@ -115,8 +143,15 @@ pub fn line(event: &Event) -> Option<String> {
         }
         Event::Unpruned(request) => plain(format!("Nothing cleared so far: {}.", why(request))),
         Event::NeverPruned(request) if !request.was_warned_of() => verdict(request),
+        Event::MissingMarks(missing) if !missing.was_told => missing_marks(missing),
         _ => return None,
     })
+}
+
+pub fn missing_marks(missing: &MissingMarks) -> String {
+    let requests = counted(missing.requests, "request");
+    let saving = dollars(Some(missing.saving_usd));
+    format!("Cache marks would have saved about {saving} on {requests} without any; --cache auto adds them.")
 }
 
 pub fn verdict(request: &Unpruned) -> String {
@@ -129,7 +164,8 @@ fn why(request: &Unpruned) -> String {
 
 fn unreported(request: &Unreported) -> String {
     let name = if request.model.is_empty() { request.api.name() } else { &request.model };
-    let mut line = format!("{name}  no usage was reported, so its cost is unknown");
+    let kind = if request.is_ping { "ping  " } else { "" };
+    let mut line = format!("{name}  {kind}no usage was reported, so its cost is unknown");
     if request.cleared_results > 0 {
         line += &format!(", as is the saving of clearing {}", counted(request.cleared_results, "result"));
     }
@@ -154,6 +190,9 @@ fn answered(outcome: &Outcome) -> String {
     let cache = usage
         .cache_read_tokens
         .map_or(output::UNKNOWN.into(), |read| format!("{}%", 100 * read / usage.input_tokens.max(1)));
+    if outcome.is_ping {
+        return format!("{}  ping  {fill}  cache {cache}  cost {}", outcome.model, dollars(outcome.cost_usd));
+    }
     let verb = if outcome.saved_usd.is_some_and(|saved| saved.is_sign_negative() && !saved.is_zero()) {
         "lost"
     } else {

@@ -64,7 +64,7 @@ pub enum Policy {
 /// The settings that `prune`, `proxy` and `run` share.
 #[derive(clap::Args)]
 pub struct Tuning {
-    /// Keep the newest results that hold this many tokens [default: 40000; auto: 0]
+    /// Keep the newest results that hold this many tokens [default: 40000; auto: 0, with --provider-clearing 10000]
     #[arg(long, value_name = "N")]
     protect: Option<u64>,
     /// Keep the results of this many of the newest requests; `auto` keeps code three times as long [default: 0; auto: 7]
@@ -80,21 +80,23 @@ pub struct Tuning {
     #[arg(long, value_name = "NAME")]
     keep_tool: Vec<String>,
     /// `auto`: how much dearer than unpruned a conversation may ever get [default: 2]
-    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    #[arg(long, value_name = "PERCENT", value_parser = amount)]
     risk: Option<f64>,
     /// Give the request's own cache marks this lifetime (Anthropic); outside the promise of --risk
     #[arg(long, value_name = "TTL", value_parser = ["1h", "5m"])]
     cache_ttl: Option<String>,
-    /// Have Anthropic's server clear, in place of any policy; outside the promise of --risk
+    /// Have Anthropic's server clear what `auto` chooses; with another policy its own rule applies, outside any promise
     #[arg(long)]
     provider_clearing: bool,
 }
 
-fn percentage(text: &str) -> Result<f64, &'static str> {
+/// A percentage or a number of dollars, with or without its sign.
+pub fn amount(text: &str) -> Result<f64, &'static str> {
     text.trim_end_matches('%')
+        .trim_start_matches('$')
         .parse()
         .ok()
-        .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
+        .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
         .ok_or("expected a number of 0 or more")
 }
 
@@ -144,7 +146,7 @@ impl Prune {
                 "this model binds its reasoning to the history, so the provider may answer 400 or drop that reasoning",
             );
         }
-        if (options.provider_clearing && !pruned.needs_beta_header)
+        if (options.provider_clearing && !pruned.plan.is_left_to_provider())
             || (options.mark_lifetime.is_some() && request.api() != Api::Anthropic)
         {
             output::warn(
@@ -174,7 +176,7 @@ impl Prune {
     /// The flags that bear on a reason for clearing nothing.
     fn hint(&self, reason: Reason) -> Option<&'static str> {
         match reason {
-            Reason::PrefixBound => Some("--provider-clearing (Anthropic) or --unbound changes that"),
+            Reason::PrefixBound => Some("--policy auto --provider-clearing (Anthropic) or --unbound changes that"),
             Reason::CacheIsWarm | Reason::UnknownSize if self.state.is_none() => {
                 Some("--state lets it follow the cache, and --uncached says that there is none")
             }
@@ -187,11 +189,12 @@ impl Prune {
 pub fn shared_hint(reason: Reason) -> Option<&'static str> {
     match reason {
         Reason::Off => Some("--policy chooses one"),
-        Reason::PrefixBound => Some("--cache-ttl 1h and --provider-clearing serve Claude there"),
+        Reason::PrefixBound => Some("--policy auto --provider-clearing has Claude's server clear instead"),
         Reason::TooFewTurns { .. } => Some("--min-turns changes that"),
         Reason::NothingToClear => Some("--protect, --keep-requests and --keep-tool change that"),
         Reason::BelowMinimum { .. } => Some("--minimum changes that"),
         Reason::CacheIsWarm => Some("--risk widens that"),
+        Reason::NoMargin => Some("--risk and --risk-usd widen that"),
         _ => None,
     }
 }

@@ -59,7 +59,7 @@ impl Run {
             }
             _ => gathering.lock().unwrap_or_else(PoisonError::into_inner).add(event),
         };
-        let proxy = self.serving.start((Ipv4Addr::LOCALHOST, 0).into(), upstreams, gather)?;
+        let proxy = self.serving.start(self.serving.tokwise()?, (Ipv4Addr::LOCALHOST, 0).into(), upstreams, gather)?;
 
         let mut command = Command::new(&self.command[0]);
         command

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rust_decimal::Decimal;
 use serde_json::{Value, json};
 use tokwise::grouped;
-use tokwise_ledger::{By, Measured, Modelled, Query, Row, Writer};
+use tokwise_ledger::{By, Measured, Modelled, Query, RemedySums, Row, Writer};
 
 use crate::books::{LedgerName, Period, SPOOL_VARIABLE};
 use crate::output::{self, BOLD, DIM, GREEN, RED, UNKNOWN, counted, dollars, styled, table};
@@ -13,12 +13,13 @@ use crate::{DONE, Status, spreadsheet};
 const CSV_COLUMNS: &str = "basis key requests unreported_requests cut_short_requests unpriced_requests input_tokens cache_read_tokens cache_write_tokens \
     output_tokens cost_usd cache_misses cache_miss_usd calls before_tokens after_tokens net_tokens net_usd credited_tokens debt_tokens \
     worst_case_requests";
+const REMEDY_CSV_COLUMNS: [&str; 6] = ["key", "requests", "unpriced_requests", "earned_usd", "cost_usd", "net_usd"];
 
 /// Show what was really saved, losses included
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  tokwise savings --by tool --since 7d\n  tokwise savings --by label:team --csv")]
+#[command(after_help = "Examples:\n  tokwise savings --by remedy --since 7d\n  tokwise savings --by label:team --csv")]
 pub struct Savings {
-    /// Rows by source, tool, model, conversation, session, miss, day or label:KEY
+    /// Rows by source, tool, model, conversation, session, remedy, miss, day or label:KEY
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
     #[command(flatten)]
@@ -52,6 +53,8 @@ impl Savings {
         }
         if self.json {
             output::print_json(&savings)?;
+        } else if self.csv && self.by == Some(By::Remedy) {
+            spreadsheet::print(&REMEDY_CSV_COLUMNS, savings.remedy_rows.iter().map(|row| json!(row)))?;
         } else if self.csv {
             let rows = csv_rows("measured", &savings.measured, &savings.measured_rows)
                 .into_iter()
@@ -64,7 +67,8 @@ impl Savings {
             let measured = (savings.measured.requests > 0).then(|| measured(&savings.measured, &savings.measured_rows));
             let modelled = (savings.modelled.calls > 0)
                 .then(|| modelled(&savings.modelled, &savings.modelled_rows, self.period.is_limited()));
-            let sections: Vec<String> = measured.into_iter().chain(modelled).collect();
+            let remedies = (!savings.remedy_rows.is_empty()).then(|| remedies(&savings.remedy_rows));
+            let sections: Vec<String> = measured.into_iter().chain(remedies).chain(modelled).collect();
             output::print(if sections.is_empty() {
                 empty(ledger.name(), self.period.is_limited())
             } else {
@@ -86,7 +90,7 @@ fn csv_rows<T: serde::Serialize>(basis: &str, total: &T, rows: &[Row<T>]) -> Vec
 fn empty(ledger: &str, is_limited: bool) -> String {
     format!(
         "The ledger {} has no entries{}. To fill it:\n\n  \
-         tokwise run -- YOUR_AGENT      books each request, and with --policy auto what pruning saves\n  \
+         tokwise run -- YOUR_AGENT      books each request, and what --cache auto and --policy auto save\n  \
          tokwise mcp -- YOUR_SERVER     books each tool call of an MCP server; put it in your client's configuration",
         output::plain(ledger),
         if is_limited { " in this period" } else { " yet" },
@@ -182,6 +186,30 @@ fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
         ));
     }
     lines.join("\n")
+}
+
+fn remedies(rows: &[Row<RemedySums>]) -> String {
+    let row = |Row { key, sums, .. }: &Row<RemedySums>| {
+        let unpriced =
+            (sums.unpriced_requests > 0).then(|| format!("leaves out {} unpriced", grouped(sums.unpriced_requests)));
+        vec![
+            key.clone().unwrap_or("(not recorded)".into()),
+            grouped(sums.requests),
+            dollars(sums.earned_usd),
+            dollars(sums.cost_usd),
+            dollars(sums.net_usd),
+            unpriced.unwrap_or_default(),
+        ]
+    };
+    [
+        styled(BOLD, "By remedy"),
+        table(&["", ">Requests", ">Earned", ">Cost", ">Net saving", ""], rows.iter().map(row)),
+        styled(
+            DIM,
+            "A request counts under each remedy that bore on it. Every ping is a request, and all of it is cost.",
+        ),
+    ]
+    .join("\n")
 }
 
 fn modelled(total: &Modelled, rows: &[Row<Modelled>], is_limited: bool) -> String {

@@ -1,5 +1,6 @@
 //! Prometheus metrics, under OpenTelemetry's names for generative AI. Every label comes from a closed set.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
@@ -8,7 +9,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
+use tokwise::keep::Remedy;
 use tokwise::watch::Outcome;
 use tokwise::{Api, Catalogue, Usage};
 use tokwise_ledger::Writer;
@@ -27,6 +30,7 @@ pub(super) struct Metrics {
     /// Gauges, since a loss takes them down.
     saved_tokens: Family<Labels, Gauge>,
     saved_usd: Family<Labels, Gauge<f64, AtomicU64>>,
+    remedies: Remedies,
     spool_depth: Gauge,
     refused_entries: Gauge,
     lost_entries: Gauge,
@@ -82,6 +86,7 @@ impl Metrics {
                 "Entries that could not be kept",
                 Gauge::default(),
             ),
+            remedies: Remedies::new(&mut registry),
             latency: registered(
                 &mut registry,
                 "tokwise_added_latency_seconds",
@@ -102,13 +107,17 @@ impl Metrics {
         let ending = match event {
             Event::Answered(api, outcome) => {
                 self.answered(*api, outcome);
-                "answered"
+                self.remedies.observe(&outcome.saved_by_remedy);
+                if outcome.is_ping { "ping" } else { "answered" }
             }
-            Event::Unreported(_) => "unreported",
+            Event::Unreported(request) => {
+                self.remedies.observe(&request.worst_case_by_remedy);
+                "unreported"
+            }
             Event::Unmetered => "unmetered",
             Event::Refused(..) => "refused",
             Event::Unreachable(_) => "unreachable",
-            Event::Notice(_) | Event::Unpruned(_) | Event::NeverPruned(_) => return,
+            Event::Notice(_) | Event::Unpruned(_) | Event::NeverPruned(_) | Event::MissingMarks(_) => return,
         };
         self.requests.get_or_create(&vec![("outcome", ending.into())]).inc();
     }
@@ -145,6 +154,29 @@ impl Metrics {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("writing to a string cannot fail");
         text
+    }
+}
+
+/// What each remedy has saved on the requests that it made cheaper, and lost on the others.
+struct Remedies {
+    earned: Family<Labels, Counter<f64, AtomicU64>>,
+    cost: Family<Labels, Counter<f64, AtomicU64>>,
+}
+
+impl Remedies {
+    fn new(registry: &mut Registry) -> Self {
+        Self {
+            earned: registered(registry, "tokwise_remedy_earned_usd", "What a remedy has saved", Family::default()),
+            cost: registered(registry, "tokwise_remedy_cost_usd", "What a remedy has lost", Family::default()),
+        }
+    }
+
+    fn observe(&self, shares: &BTreeMap<Remedy, Option<Decimal>>) {
+        for (remedy, saved) in shares.iter().filter_map(|(remedy, saved)| Some((remedy, (*saved)?.to_f64()?))) {
+            let labels = vec![("remedy", remedy.name().into())];
+            self.earned.get_or_create(&labels).inc_by(saved.max(0.0));
+            self.cost.get_or_create(&labels).inc_by((-saved).max(0.0));
+        }
     }
 }
 

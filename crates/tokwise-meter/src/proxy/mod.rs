@@ -1,9 +1,12 @@
-//! One port for all four APIs. It holds no key of its own, makes no retries and follows no redirects.
+//! One port for all four APIs. It has no key of its own, and follows no redirects. Its only requests of its own are
+//! pings, and the second try of a request that was refused with our changes in it.
 
+mod call;
 mod clients;
 mod connection;
 mod forward;
 mod metrics;
+mod pinger;
 mod route;
 mod upstreams;
 
@@ -18,6 +21,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokwise_ledger::Labels;
@@ -54,6 +58,8 @@ struct Shared {
     bookkeeping: tokio::runtime::Handle,
     /// The server, and every request that is not booked yet.
     tasks: TaskTracker,
+    /// Wakes the timer of the pings.
+    schedule_changed: Notify,
 }
 
 impl Proxy {
@@ -76,6 +82,7 @@ impl Proxy {
             metrics,
             bookkeeping: bookkeeping.handle().clone(),
             tasks: TaskTracker::new(),
+            schedule_changed: Notify::new(),
         });
 
         let context = runtime.enter();
@@ -92,6 +99,7 @@ impl Proxy {
         let server =
             axum::serve(Connections(listener), service).with_graceful_shutdown(stopping.clone().cancelled_owned());
         shared.tasks.spawn(server.into_future());
+        shared.tasks.spawn(pinger::run(shared.clone(), stopping.clone()));
         drop(context);
         Ok(Self { address, runtime, bookkeeping, shared, stopping, stop_signals: None })
     }
@@ -139,7 +147,7 @@ impl Proxy {
         self.finish(next_signal());
     }
 
-    /// Takes no new request, gives open streams this long to end, and finishes its books.
+    /// Takes no new request and sends no more pings, gives open streams this long to end, and finishes its books.
     pub fn stop(self, patience: Duration) {
         self.finish(async move { tokio::time::sleep(patience).await });
     }
@@ -155,7 +163,7 @@ impl Proxy {
         });
         self.runtime.shutdown_timeout(Duration::from_secs(2));
         self.bookkeeping.block_on(self.shared.tasks.wait());
-        self.shared.meter.finish();
+        self.shared.meter.finish(jiff::Timestamp::now());
     }
 }
 

@@ -1,0 +1,178 @@
+//! Sends one call of a model as the meter has prepared it, and has it booked however it ends.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
+use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
+use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokwise::Api;
+
+use super::Shared;
+use crate::envelope::{ABOUT_THE_BODY, add_beta};
+use crate::exchange::{LARGEST_BODY, too_large};
+use crate::headers::text;
+use crate::{Answer, Envelope, Incoming, Prepared, Settled};
+
+/// What the path and the headers say about a call of a model.
+#[derive(Clone)]
+pub(super) struct Call {
+    pub api: Api,
+    pub path: String,
+    pub is_signed: bool,
+    pub envelope: Arc<Envelope>,
+}
+
+pub(super) struct Received {
+    bytes: Bytes,
+    /// What is still to come of a body that is too large to be read.
+    rest: Option<BodyDataStream>,
+}
+
+/// Has a request booked when it is dropped, which also happens where the client leaves.
+pub(super) struct Booking {
+    answer: Option<Answer>,
+    done: Option<oneshot::Sender<Option<Answer>>>,
+}
+
+/// How the meter has changed a request.
+#[derive(Default)]
+struct Edit {
+    body: Option<Vec<u8>>,
+    needs_beta_header: bool,
+}
+
+type Answered = reqwest::Result<(reqwest::Response, Option<Booking>)>;
+
+impl Drop for Booking {
+    fn drop(&mut self) {
+        if let Some(done) = self.done.take() {
+            drop(done.send(self.answer.take()));
+        }
+    }
+}
+
+impl Booking {
+    /// Settles what `prepared` gives once the booking is dropped. The task outlives the proxy's own runtime.
+    pub fn start(
+        shared: &Arc<Shared>,
+        prepared: impl Future<Output = Prepared> + Send + 'static,
+    ) -> (Self, JoinHandle<Option<Settled>>) {
+        let (done, ended) = oneshot::channel();
+        let settler = shared.clone();
+        let keep_books = async move {
+            let prepared = prepared.await;
+            let answer = ended.await.ok().flatten();
+            let settle = move || {
+                let settled = settler.meter.settle(prepared, answer, Timestamp::now());
+                settler.schedule_changed.notify_one();
+                settled
+            };
+            spawn_blocking(settle).await.ok().flatten()
+        };
+        (Self { answer: None, done: Some(done) }, shared.tasks.spawn_on(keep_books, &shared.bookkeeping))
+    }
+
+    /// Sends the request, and notes how its answer begins.
+    pub async fn send(&mut self, shared: &Shared, request: reqwest::Request) -> reqwest::Result<reqwest::Response> {
+        self.answer = Some(Answer::awaited());
+        let result = shared.clients.to(request.url()).execute(request).await;
+        match &result {
+            Ok(response) => {
+                let encoding = text(response.headers(), CONTENT_ENCODING.as_str());
+                self.answer = Some(Answer::new(response.status().as_u16(), encoding));
+            }
+            // Once it has a connection, the provider may have billed the request.
+            Err(failure) if failure.is_connect() => self.answer = None,
+            Err(_) => {}
+        }
+        result
+    }
+
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.answer.iter_mut().for_each(|answer| answer.feed(bytes));
+    }
+}
+
+pub(super) async fn receive(body: Body) -> Result<Received, axum::Error> {
+    let expected = body.size_hint().lower().min(1 << 22) as usize;
+    let mut chunks = body.into_data_stream();
+    let mut received = Vec::with_capacity(expected);
+    while received.len() <= LARGEST_BODY
+        && let Some(chunk) = chunks.next().await
+    {
+        received.extend_from_slice(&chunk?);
+    }
+    Ok(Received { rest: (received.len() > LARGEST_BODY).then_some(chunks), bytes: received.into() })
+}
+
+impl Call {
+    /// `request` has its method and its URL.
+    pub async fn send(self, shared: &Arc<Shared>, mut request: reqwest::Request, received: Received) -> Answered {
+        let Received { bytes, rest } = received;
+        *request.headers_mut() = self.envelope.headers.clone();
+        if let Some(rest) = rest {
+            shared.meter.pass_unchanged(&too_large());
+            let (mut booking, _) =
+                Booking::start(shared, std::future::ready(Prepared::unmeasured(self.api, self.envelope)));
+            *request.body_mut() = Some(reqwest::Body::wrap_stream(stream::iter([Ok(bytes)]).chain(rest)));
+            return Ok((booking.send(shared, request).await?, Some(booking)));
+        }
+
+        // A client cannot recover from the refusal of something that it did not send, so that gets a second try.
+        let spare = shared.meter.watcher().edits().then(|| request.try_clone()).flatten();
+        let (response, booking, settled) = self.clone().attempt(shared, request, bytes.clone()).await?;
+        let Some(spare) = spare.filter(|_| response.status().is_client_error()) else {
+            return Ok((response, Some(booking)));
+        };
+        drop(booking);
+        if !matches!(settled.await, Ok(Some(Settled::SendAgain))) {
+            return Ok((response, None));
+        }
+        let (response, booking, _) = self.attempt(shared, spare, bytes).await?;
+        Ok((response, Some(booking)))
+    }
+
+    async fn attempt(
+        self,
+        shared: &Arc<Shared>,
+        mut request: reqwest::Request,
+        received: Bytes,
+    ) -> reqwest::Result<(reqwest::Response, Booking, JoinHandle<Option<Settled>>)> {
+        let started = Instant::now();
+        let (edited, edit) = oneshot::channel();
+        let (mut booking, settled) = Booking::start(shared, self.prepare(shared.clone(), received.clone(), edited));
+
+        // A proxy that only measures does so while the request is already on its way.
+        let edit = if shared.meter.watcher().edits() { edit.await.unwrap_or_default() } else { Edit::default() };
+        let headers = request.headers_mut();
+        if edit.needs_beta_header {
+            add_beta(headers);
+        }
+        if edit.body.is_some() {
+            ABOUT_THE_BODY.iter().for_each(|name| _ = headers.remove(*name));
+        }
+        let body = edit.body.map_or(received, Bytes::from);
+        headers.insert(CONTENT_LENGTH, body.len().into());
+        *request.body_mut() = Some(body.into());
+        shared.metrics.added_latency(started.elapsed());
+        Ok((booking.send(shared, request).await?, booking, settled))
+    }
+
+    async fn prepare(self, shared: Arc<Shared>, body: Bytes, edited: oneshot::Sender<Edit>) -> Prepared {
+        let Self { api, path, is_signed, envelope } = self;
+        let unmeasured = Prepared::unmeasured(api, envelope.clone());
+        let prepare = move || {
+            let encoding = text(&envelope.headers, CONTENT_ENCODING.as_str());
+            shared
+                .meter
+                .prepare(api, &Incoming { path: &path, encoding, is_signed, body: &body, envelope: envelope.clone() })
+        };
+        let mut prepared = spawn_blocking(prepare).await.unwrap_or(unmeasured);
+        drop(edited.send(Edit { body: prepared.body.take(), needs_beta_header: prepared.needs_beta_header }));
+        prepared
+    }
+}
