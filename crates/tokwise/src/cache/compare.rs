@@ -26,10 +26,6 @@ impl<T> Pair<T> {
         Pair { sent: change(self.sent), untouched: change(self.untouched) }
     }
 
-    pub(crate) fn as_ref(&self) -> Pair<&T> {
-        Pair { sent: &self.sent, untouched: &self.untouched }
-    }
-
     pub(crate) fn each(&self) -> impl Iterator<Item = &T> {
         [&self.sent, &self.untouched].into_iter()
     }

@@ -208,11 +208,12 @@ impl Observation {
     /// so the untouched request would have read as far, if its own marks reach there.
     fn read_more_than_expected(&mut self, found: Option<Hit>, idle: Option<i64>) {
         let Some(found) = found else { return };
+        let twin_of_found = self.twin_of(found);
         let has_added_marks = self.comparison.added_marks().next().is_some();
         let Comparison { hits, blocks, terms, prompts, .. } = &mut self.comparison;
         let needed_our_mark = has_added_marks && prompts.untouched.mark_that_reaches(found.item, terms).is_none();
         if hits.untouched.is_none_or(|twin| twin.item < found.item) && !needed_our_mark {
-            hits.untouched = Some(found);
+            hits.untouched = Some(twin_of_found);
         }
         // Other conversations keep a shared opening warm, but they do not share a tool's result.
         let is_own_history = blocks[..=found.item].iter().any(|block| block.is_result);
@@ -235,8 +236,16 @@ impl Observation {
             && self.comparison.prompts.sent.marks.last().is_some_and(|mark| mark.lifetime == Lifetime::Long);
         let is_kept = reported.may_undo_a_clearing || (twin.is_sure && (is_untested || is_refused || reported.has_bet));
         if !is_kept && found.is_none_or(|found| found.item < twin.item) {
-            self.comparison.hits.untouched = found;
+            self.comparison.hits.untouched = found.map(|found| self.twin_of(found));
         }
+    }
+
+    /// The same entry among the untouched ones. A lifetime that we have chosen is not theirs.
+    fn twin_of(&self, entry: Hit) -> Hit {
+        if !self.comparison.is_retimed() {
+            return entry;
+        }
+        Hit { lifetime: self.comparison.prompts.untouched.lifetime_at(entry.item), ..entry }
     }
 
     /// The place in the sent prompt at which the reported read ends.

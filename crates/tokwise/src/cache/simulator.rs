@@ -43,6 +43,8 @@ pub(crate) struct Receipt {
     /// The seconds since the request before.
     pub(super) idle: Option<i64>,
     pub(super) habits: Habits,
+    /// See [`Answers`].
+    opening: usize,
 }
 
 impl Simulator {
@@ -138,15 +140,17 @@ impl Simulator {
     }
 
     /// Notes that the request is sent, and books its forecast. Forks that are sent before its answer see that too.
-    pub fn send(&mut self, comparison: &Comparison, answers: Answers, shared: Option<&SharedEntries>) -> Receipt {
+    pub fn send(&mut self, comparison: &Comparison, answers: Answers) -> Receipt {
         let booked = comparison.bills_to_book().map(|bill| comparison.tariff.weight(bill));
         self.book(comparison.account, booked);
         let written = self.store(comparison);
-        if let Some(shared) = shared {
-            shared.keep(&self.entries, &comparison.prompts, answers.opening);
-        }
         let idle = self.last_sent_at.replace(comparison.now).map(|before| comparison.now.saturating_sub(before));
-        Receipt { written, booked, idle, habits: self.habits }
+        Receipt { written, booked, idle, habits: self.habits, opening: answers.opening }
+    }
+
+    /// Lets other conversations know of the entries on a request's opening, once it is certain to be sent.
+    pub fn share_opening(&self, comparison: &Comparison, receipt: &Receipt, shared: &SharedEntries) {
+        shared.keep(&self.entries, &comparison.prompts, receipt.opening);
     }
 
     /// Takes back a request that the provider did not answer. Entries that it would have read stay refreshed,

@@ -51,7 +51,11 @@ pub(super) fn choose(situation: &Situation, options: &Options) -> Result<Choice,
     }
     let hit = comparison.hit_items().sent;
     let price_of_keeping = tariff.weight(comparison.bills().sent);
-    let allowance = simulator.allowance(comparison, options.risk_percent).max(price_of_keeping);
+    let allowance = if is_steered && options.has_ledgers_promise {
+        f64::INFINITY
+    } else {
+        simulator.allowance(comparison, options.risk_percent).max(price_of_keeping)
+    };
     let price_of_repeats = price_of_repeats(comparison, repeated);
 
     // An entry that is only presumed may be lost by an edit, but a rewrite cannot count on starting from it.

@@ -12,7 +12,7 @@ use super::draft::Draft;
 use super::state::{self, Family, Memory, Remembered};
 use super::window::Window;
 use super::{Kind, Options, Policy, Reason, Restraint, steering};
-use crate::cache::{Answers, KnownSizes, Lifetime, Receipt, SharedEntries};
+use crate::cache::{Answers, Hit, KnownSizes, Lifetime, Receipt, SharedEntries};
 use crate::fingerprint::of_all;
 use crate::grouped;
 use crate::keep::Marker;
@@ -40,8 +40,8 @@ pub(crate) struct Decision {
     pub receipt: Receipt,
     /// The tokens of the new calls that ask again for cleared results.
     pub repeated_output: u64,
-    /// The item up to which the cache would have been read, had the policy chosen nothing.
-    pub warm_until: Option<usize>,
+    /// The entry that would have been read, had the policy chosen nothing.
+    pub warm_entry: Option<Hit>,
     /// What the policy would gain if the next request found the cache cold, in uncached tokens.
     pub worth_of_cold: f64,
 }
@@ -56,7 +56,7 @@ impl Decision {
             notes: Vec::new(),
             receipt: Receipt::default(),
             repeated_output: 0,
-            warm_until: None,
+            warm_entry: None,
             worth_of_cold: 0.0,
         }
     }
@@ -94,7 +94,7 @@ pub(super) fn with_memory(
     if has_placeholder && !draft.comparison.is_retimed() && traffic.marker.is_none() {
         family.simulator.take_sent_for_untouched(&draft.comparison);
     }
-    clear_as_before(draft, family, &remembered, options);
+    clear_as_before(draft, family, &remembered, traffic.marker.is_some(), options);
     if let Some(first) = draft.sizes.items.first().filter(|_| family.simulator.has_released_entries()) {
         family.simulator.migrate_released_entries(&draft.comparison, first.released_slot());
     }
@@ -108,7 +108,7 @@ pub(super) fn with_memory(
         family.simulator.look_up(&mut draft.comparison);
         marker.choose_lifetime(&mut draft.comparison);
     }
-    let warm_until = draft.comparison.hit_items().sent;
+    let warm_entry = draft.comparison.hits.sent;
 
     if draft.check_may_edit(options).is_ok() && !options.is_retry {
         draft.hold_back(&clearable(draft, &remembered.ever));
@@ -118,13 +118,13 @@ pub(super) fn with_memory(
     let room = window.map(|window| window.room(draft.comparison.blocks.iter().map(|block| block.tokens).sum()));
     let choice = check_may_choose(draft, options).and_then(|()| draft.choose(&family.simulator, room, options));
     let mut decision = Decision::carry_out(draft, choice);
-    decision.warm_until = warm_until;
+    decision.warm_entry = warm_entry;
     if traffic.marker.is_some() {
         decision.worth_of_cold = draft.worth_of_cold(options);
     }
 
     family.simulator.look_up(&mut draft.comparison);
-    decision.receipt = family.simulator.send(&draft.comparison, answers, traffic.shared_entries);
+    decision.receipt = family.simulator.send(&draft.comparison, answers);
     let new_repeats = draft.comparison.blocks[repeats.first_new..].iter().filter(|block| block.is_repeat);
     decision.repeated_output = new_repeats.filter(|block| !block.is_result).map(|block| block.tokens).sum();
     lineage.note(draft.cleared(), &draft.sizes.items, &remembered, &keys);
@@ -157,7 +157,7 @@ fn clearable(draft: &Draft, items: &[usize]) -> Vec<usize> {
     if draft.sizes.is_steered { steering::with_all_older(&draft.sizes.items, &read) } else { read }
 }
 
-fn clear_as_before(draft: &mut Draft, family: &Family, remembered: &Remembered, options: &Options) {
+fn clear_as_before(draft: &mut Draft, family: &Family, remembered: &Remembered, is_kept_warm: bool, options: &Options) {
     if draft.check_may_edit(options).is_err() {
         return;
     }
@@ -172,7 +172,9 @@ fn clear_as_before(draft: &mut Draft, family: &Family, remembered: &Remembered, 
     draft.clear_only(&clearable(draft, &items));
     family.simulator.look_up(&mut draft.comparison);
     let is_in_doubt = draft.comparison.hits.sent.is_some_and(|hit| !hit.is_sure);
-    if weighs_cache && (draft.comparison.is_rewritten() || is_in_doubt) {
+    // An entry that we keep warm outlives its untouched twin, so no twin shows that it would be lost.
+    let seems_cold = is_kept_warm && draft.comparison.hit_items().sent <= Some(0);
+    if weighs_cache && (draft.comparison.is_rewritten() || is_in_doubt || seems_cold) {
         find_warmer_clearing(draft, family, &remembered.ever);
     }
 }

@@ -110,6 +110,8 @@ pub struct Options {
     /// what goes, and a `protect` of 0 means 10,000. With any other, the server's own rule does.
     pub provider_clearing: bool,
     pub(crate) restraint: Restraint,
+    /// A watcher holds the provider's clearing to the promise on the whole ledger, and not on each conversation.
+    pub(crate) has_ledgers_promise: bool,
     /// Clears exactly what the last request had cleared, whatever the model.
     pub(crate) is_retry: bool,
 }
@@ -142,6 +144,7 @@ impl Options {
             mark_lifetime: None,
             provider_clearing: false,
             restraint: Restraint::None,
+            has_ledgers_promise: false,
             is_retry: false,
         }
     }

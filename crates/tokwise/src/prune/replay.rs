@@ -208,7 +208,7 @@ impl<'a> Replay<'a> {
         }
         let comparison = &mut draft.comparison;
         self.simulator.look_up_sure(comparison);
-        self.simulator.send(comparison, Answers::default(), None);
+        self.simulator.send(comparison, Answers::default());
         Ok(comparison.bills().map(|bill| comparison.tariff.dollars(bill, model, services)))
     }
 }

@@ -43,6 +43,7 @@ pub use pending::Pending;
 use pending::Sent;
 use prepare::Prepared;
 pub use record::Record;
+use settle::SentRequest;
 pub use store::{Keys, Query, Revision, Store};
 
 use crate::keep::{self, Promise};
@@ -185,6 +186,7 @@ impl Watcher {
         mut options: Options,
         betting: Option<(&Arc<Keeper>, &Sender)>,
     ) -> Result<Outgoing> {
+        options.has_ledgers_promise = betting.is_some();
         let mut outline = self.outline(request, &options)?;
         let history = History::of(&outline, prepare::link(request));
         let contents = prepare::describe(&outline, &history, options.at);
@@ -218,7 +220,9 @@ impl Watcher {
             }
             outline = self.outline(request, &options)?;
         };
-        self.conversations.keep(&prepared.sent.record);
+        let SentRequest { record, forecast, receipt, .. } = &prepared.sent;
+        record.0.memory.family.simulator.share_opening(forecast, receipt, &self.conversations.shared_entries);
+        self.conversations.keep(record);
 
         let bet = betting.zip(cover.zip(leeway)).map(|((keeper, sender), (cover, leeway))| {
             Box::new(keeper.place(cover, leeway, &prepared, request, sender))

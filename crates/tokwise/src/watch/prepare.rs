@@ -229,7 +229,7 @@ impl Watcher {
             asked_provider: pruned.needs_beta_header,
             is_steered: leaves_clearing_to_provider && cleared_results > 0,
             leaves_clearing_to_provider,
-            warm_until: decision.warm_until,
+            warm_entry: decision.warm_entry,
             worth_of_cold: decision.worth_of_cold,
             unmarked_since: if let Some(Reuse::Continues(end)) = reuse.filter(|_| could_mark) {
                 Some(end)

@@ -11,7 +11,7 @@ use super::memory::Conversations;
 use super::outcome::answering_model;
 use super::record::{Cached, Contents, ReportedSizes};
 use super::{Outcome, Record};
-use crate::cache::{Bill, Cause, Comparison, Miss, Observation, Receipt, Reported, Settled, service_factor};
+use crate::cache::{Bill, Cause, Comparison, Hit, Miss, Observation, Receipt, Reported, Settled, service_factor};
 use crate::fingerprint::of_all;
 use crate::keep::{self, Help, Remedy};
 use crate::{Catalogue, Model, Usage};
@@ -43,7 +43,7 @@ pub(super) struct SentRequest {
     /// So is any clearing at all, under the present settings.
     pub leaves_clearing_to_provider: bool,
     /// See the policy's `Decision` for these two.
-    pub warm_until: Option<usize>,
+    pub warm_entry: Option<Hit>,
     pub worth_of_cold: f64,
     /// Where we could add marks but are not asked to, the item with which the request before this one ended.
     pub unmarked_since: Option<usize>,
@@ -70,7 +70,7 @@ impl SentRequest {
     }
 
     pub fn settle(mut self, bet: Option<Bet>, usage: Usage, catalogue: &Catalogue) -> Outcome {
-        let is_as_steered = self.is_steered && self.forecast.confirm_steering(&usage);
+        let is_as_steered = self.is_steered && self.forecast.confirm_steering(&usage, self.warm_entry);
         let cleared_unseen = usage.provider_cleared_tokens.filter(|_| self.asked_provider && !is_as_steered);
         let reported = Reported {
             usage: &usage,
@@ -144,7 +144,11 @@ impl SentRequest {
         let read_until = request.hit_items().sent;
         let is_edited = request.blocks.iter().any(|block| block.cleared_tokens.is_some() || block.is_repeat);
         let help = Help {
-            warm_until: if read_until == self.forecast.hit_items().sent { self.warm_until } else { read_until },
+            warm_until: if read_until == self.forecast.hit_items().sent {
+                self.warm_entry.map(|hit| hit.item)
+            } else {
+                read_until
+            },
             kept_by: self.kept_by(),
             clearer: if self.leaves_clearing_to_provider { Remedy::ProviderClearing } else { Remedy::Pruning },
             has_cleared: is_edited || cleared_unseen > 0,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokwise::{Tokenizer, Usage};
 
 const FIVE_MINUTES: i64 = 300;
@@ -63,7 +63,25 @@ struct Entry {
     last_used: i64,
 }
 
+/// Where a provider turns out to differ from its documents.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Quirk {
+    #[default]
+    None,
+    /// A ping refreshes nothing.
+    Deaf,
+    /// Each change of `context_management` voids the cache.
+    Restless,
+    /// It takes `context_management`, and clears nothing.
+    NeverClears,
+    /// It charges for writes, and never reads them.
+    Forgetful,
+}
+
 pub struct Provider {
+    pub quirk: Quirk,
+    /// A mark of an hour does not read an entry of five minutes, as one project has measured.
+    pub is_strict: bool,
     /// Its tokens for each hundred that [`Dense`] counts.
     density: u64,
     entries: HashMap<u64, Entry>,
@@ -73,7 +91,7 @@ pub struct Provider {
 
 impl Provider {
     pub fn new(density: u64) -> Self {
-        Self { density, entries: HashMap::new(), bill_usd: 0.0 }
+        Self { quirk: Quirk::None, is_strict: false, density, entries: HashMap::new(), bill_usd: 0.0 }
     }
 
     /// Loses every entry before its time, as a provider under load may.
@@ -83,7 +101,20 @@ impl Provider {
 
     pub fn answer(&mut self, body: &Value, now: i64) -> Usage {
         let model = if body["model"] == MAIN_MODEL.name { MAIN_MODEL } else { OTHER_MODEL };
-        let prefixes = prefixes(body, self.density);
+        let mut prefixes = prefixes(body, self.density);
+        let mut cleared_tokens = None;
+        if let Some(edit) = body["context_management"]["edits"].get(0).filter(|_| self.quirk != Quirk::NeverClears) {
+            let whole = prefixes.last().unwrap().tokens;
+            let mut cleared = with_results_cleared(body, edit);
+            if self.quirk == Quirk::Restless {
+                cleared["thinking"] = edit.clone();
+            }
+            prefixes = self::prefixes(&cleared, self.density);
+            cleared_tokens = Some(whole - prefixes.last().unwrap().tokens);
+        }
+        if self.quirk == Quirk::Forgetful {
+            self.evict();
+        }
         let is_cacheable = |at: &usize| prefixes[*at].mark.is_some() && prefixes[*at].tokens >= model.minimum;
         let marked: Vec<usize> = (0..prefixes.len()).filter(is_cacheable).collect();
         self.entries.retain(|_, entry| now < entry.last_used + entry.lifetime);
@@ -91,8 +122,11 @@ impl Provider {
         let mut read = 0;
         for &mark in &marked {
             let mut looked_at = prefixes[..=mark].iter().rev().take(LOOKBACK);
-            if let Some(found) = looked_at.find(|prefix| self.entries.contains_key(&prefix.hash)) {
-                self.entries.get_mut(&found.hash).unwrap().last_used = now;
+            let is_readable = |entry: &Entry| !self.is_strict || Some(entry.lifetime) >= prefixes[mark].mark;
+            if let Some(found) = looked_at.find(|prefix| self.entries.get(&prefix.hash).is_some_and(is_readable)) {
+                if !(self.quirk == Quirk::Deaf && body["max_tokens"] == 0) {
+                    self.entries.get_mut(&found.hash).unwrap().last_used = now;
+                }
                 read = read.max(found.tokens);
             }
         }
@@ -116,8 +150,26 @@ impl Provider {
         usage.cache_read_tokens = Some(read);
         usage.cache_write_tokens = Some(written);
         usage.cache_write_long_tokens = Some(long);
+        usage.provider_cleared_tokens = cleared_tokens;
         usage
     }
+}
+
+/// The server keeps no memory: it clears all but the newest `keep` results, and those of excluded tools.
+pub fn with_results_cleared(body: &Value, edit: &Value) -> Value {
+    let mut body = body.clone();
+    let messages = body["messages"].as_array_mut().unwrap().iter_mut();
+    let (calls, results): (Vec<_>, Vec<_>) = messages
+        .flat_map(|message| message["content"].as_array_mut().unwrap())
+        .filter(|block| block["type"] == "tool_use" || block["type"] == "tool_result")
+        .partition(|block| block["type"] == "tool_use");
+    let oldest = results.len() - edit["keep"]["value"].as_u64().unwrap() as usize;
+    for (call, result) in calls.into_iter().zip(results).take(oldest) {
+        if !edit["exclude_tools"].as_array().is_some_and(|names| names.contains(&call["name"])) {
+            result["content"] = json!("[This result has been cleared.]");
+        }
+    }
+    body
 }
 
 fn prefixes(body: &Value, density: u64) -> Vec<Prefix> {

@@ -9,17 +9,21 @@ use super::ping::{Resend, Warm};
 use super::purse::Risk;
 use super::waits::{Arrival, WaitId};
 use super::{CACHE_WAS_GONE, Finding, Keeper, Sighting, Stake, Venue, locked};
-use crate::cache::{Lifetime, Observation};
+use crate::cache::{Comparison, Lifetime, Observation, Terms};
 use crate::fingerprint::of_all;
 use crate::json::Text;
 use crate::keep::{Pauses, Remedy, Upkeep};
 use crate::models::CacheStyle;
-use crate::prune::{Outline, Reason, Restraint};
+use crate::prune::{Options, Outline, Reason, Restraint};
 use crate::watch::prepare::Prepared;
 use crate::watch::record::Contents;
 use crate::watch::settle::SentRequest;
 use crate::watch::{Outcome, Record, Sender};
 use crate::{Api, Request};
+
+/// A bet that had to be given up at its next request would be a sure loss. So it is begun only where the margin also
+/// bears that request, and this many retreats.
+const HEADROOM: f64 = 1.5;
 
 const NO_KEY: &str = "no pings are sent for requests that come with a login, or with anything else but an API key";
 const NO_PING: &str = "no pings are sent for requests with a thinking budget, a forced tool, an output format, a tool \
@@ -95,13 +99,13 @@ impl Keeper {
         contents: &Contents,
         conversation: Option<u64>,
         sender: &Sender,
-        options: &crate::prune::Options,
+        options: &Options,
     ) -> Leeway {
         let request = outline.request;
         let now = options.at.as_second();
         let model = &outline.sizes.counter.model;
         let venue = Venue { host: sender.host.clone(), model: model.name.clone() };
-        let terms = crate::cache::Terms::of(model, &outline.sizes.counter.catalogue);
+        let terms = Terms::of(model, &outline.sizes.counter.catalogue);
         let keeps_cache = self.keeps_cache && request.api() == Api::Anthropic && terms.style == CacheStyle::Marks;
         let may = |remedy: Remedy| keeps_cache && !self.is_stopped(remedy, &venue, now);
 
@@ -161,32 +165,19 @@ impl Keeper {
         ];
         let remedies: Vec<Remedy> = in_play.into_iter().filter_map(|(remedy, is_on)| is_on.then_some(remedy)).collect();
 
-        let mut risk = Risk::default();
-        if prunes || !remedies.is_empty() {
-            let Some(dollars_a_token) = forecast.tariff.dollars_a_token() else {
-                // Pruning alone keeps its own promise, in tokens.
-                if remedies.is_empty() {
-                    return Some(Cover { stake: self.stake(0, risk, 0.0, forecast.now)?, remedies });
-                }
+        let risk = match forecast.tariff.dollars_a_token() {
+            Some(dollars_a_token) if prunes || !remedies.is_empty() => {
+                risk(prepared, is_long, request, dollars_a_token)
+            }
+            None if !remedies.is_empty() => {
                 self.note_missing_prices(&leeway.venue);
                 return None;
-            };
-            // Which service answers is known only afterwards, so a request for speed is taken for the dearest.
-            let factors = sent.model.price_factors.values().filter(|_| request.caching.settings.speed != 0);
-            let factor = factors.filter_map(|factor| factor.to_f64()).fold(1.0, f64::max);
-            let dollars = |bill| forecast.tariff.weight(bill) * dollars_a_token * factor;
-            let cold = forecast.prompts.as_ref().map(|prompt| prompt.bill(None, &forecast.terms));
-            let last_mark = forecast.prompts.untouched.marks.last();
-            let warm = forecast.prompts.untouched.bill(last_mark.map(|mark| mark.item), &forecast.terms);
-            risk = Risk {
-                at_once: (dollars(cold.sent) - dollars(forecast.bills_to_book().untouched)).max(0.0),
-                on_retreat: if is_long || sent.is_steered { dollars(cold.untouched) - dollars(warm) } else { 0.0 },
-                until: forecast.now
-                    + forecast.terms.usual_seconds(last_mark.map(|mark| mark.lifetime).unwrap_or_default()),
-            };
-        }
+            }
+            // Without prices, pruning still keeps its own promise, which is in tokens.
+            Some(_) | None => Risk::default(),
+        };
         let expected_loss = sent.expected_loss().and_then(|loss| loss.to_f64()).map_or(0.0, f64::abs);
-        Some(Cover { stake: self.stake(sent.record.0.conversation, risk, expected_loss, forecast.now)?, remedies })
+        Some(Cover { stake: self.stake(risk, expected_loss, forecast.now)?, remedies })
     }
 
     /// Notes that the request is sent as it was prepared.
@@ -215,6 +206,33 @@ impl Keeper {
             sender: sender.clone(),
         });
         Bet { keeper: Arc::downgrade(self), stake: cover.stake, remedies: cover.remedies, leeway, wait, resend }
+    }
+}
+
+/// At worst the provider reads nothing from its cache, and clears nothing that it is asked to.
+fn risk(prepared: &Prepared, is_long: bool, request: &Request, dollars_a_token: f64) -> Risk {
+    let sent = &prepared.sent;
+    let Comparison { prompts, terms, tariff, now, .. } = &sent.forecast;
+    // Which service answers is known only afterwards, so a request for speed is taken for the dearest.
+    let factors = sent.model.price_factors.values().filter(|_| request.caching.settings.speed != 0);
+    let factor = factors.filter_map(|factor| factor.to_f64()).fold(1.0, f64::max);
+    let dollars = |bill| tariff.weight(bill) * dollars_a_token * factor;
+
+    let mut at_worst = if sent.is_steered { &prompts.untouched } else { &prompts.sent }.clone();
+    at_worst.marks.clone_from(&prompts.sent.marks);
+    let at_once = (dollars(at_worst.bill(None, terms)) - dollars(sent.forecast.bills_to_book().untouched)).max(0.0);
+
+    let last_mark = prompts.untouched.marks.last();
+    let warm = prompts.untouched.bill(last_mark.map(|mark| mark.item), terms);
+    let retreat =
+        if is_long || sent.is_steered { dollars(prompts.untouched.bill(None, terms)) - dollars(warm) } else { 0.0 };
+    let hit = sent.forecast.hit_items().sent;
+    let is_new = prepared.clears_anew || hit.is_none() || (is_long && hit == Some(0));
+    Risk {
+        at_once,
+        conversation: Some(sent.record.0.conversation),
+        later: if is_new { at_once + HEADROOM * retreat } else { retreat },
+        until: now + terms.usual_seconds(last_mark.map(|mark| mark.lifetime).unwrap_or_default()),
     }
 }
 

@@ -186,9 +186,9 @@ impl Keeper {
     }
 
     /// `None` if the margin does not bear the risk. `expected_loss` is booked where no usage is reported.
-    fn stake(self: &Arc<Self>, conversation: u64, risk: Risk, expected_loss: f64, now: i64) -> Option<Stake> {
+    fn stake(self: &Arc<Self>, risk: Risk, expected_loss: f64, now: i64) -> Option<Stake> {
         let mut purse = locked(&self.purse);
-        if risk.at_once + risk.on_retreat > 0.0 && !purse.stake(conversation, risk, now) {
+        if risk.at_once + risk.later > 0.0 && !purse.stake(risk, now) {
             self.notice(if purse.is_store_out_of_reach { NO_STORE } else { NO_MARGIN }.into());
             return None;
         }

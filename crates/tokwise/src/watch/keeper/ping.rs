@@ -118,7 +118,7 @@ impl Keeper {
         };
         let body = ping_for(&warm.resend.body)?;
         let at_once = f64::try_from(worst_case_usd).ok()?;
-        let stake = self.stake(id.conversation, Risk { at_once, on_retreat: 0.0, until: now }, at_once, now)?;
+        let stake = self.stake(Risk { at_once, until: now, ..Risk::default() }, at_once, now)?;
         Some(Ping {
             body,
             needs_beta_header: warm.resend.needs_beta_header,

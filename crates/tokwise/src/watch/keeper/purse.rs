@@ -26,8 +26,9 @@ const MOST_UNTOLD_VERDICTS: usize = 1_024;
 pub(super) struct Risk {
     /// On itself.
     pub at_once: f64,
-    /// On the conversation's next request, if that must go without the remedy and so finds the cache cold.
-    pub on_retreat: f64,
+    /// On the next request of this conversation, which may have to retreat from a remedy and so find the cache cold.
+    pub conversation: Option<u64>,
+    pub later: f64,
     /// From this second on, the untouched request would find it cold too.
     pub until: i64,
 }
@@ -45,7 +46,7 @@ pub(super) struct Purse {
     claim: Claim,
     /// The stakes of what is under way.
     at_once: f64,
-    on_retreat: HashMap<u64, Claim>,
+    later: HashMap<u64, Claim>,
 }
 
 impl Purse {
@@ -61,7 +62,7 @@ impl Purse {
             is_store_out_of_reach: false,
             claim: Claim::default(),
             at_once: 0.0,
-            on_retreat: HashMap::new(),
+            later: HashMap::new(),
         }
     }
 
@@ -74,10 +75,11 @@ impl Purse {
     }
 
     /// Stakes a risk if the margin bears it. Its `at_once` must then be [settled](Self::settle).
-    pub fn stake(&mut self, conversation: u64, risk: Risk, now: i64) -> bool {
-        self.on_retreat.retain(|_, stake| now < stake.until);
-        let replaced = self.on_retreat.get(&conversation).map_or(0.0, |stake| stake.usd);
-        let stakes = self.stakes() + risk.at_once + (risk.on_retreat - replaced).max(0.0);
+    pub fn stake(&mut self, risk: Risk, now: i64) -> bool {
+        self.later.retain(|_, stake| now < stake.until);
+        let replaced =
+            risk.conversation.and_then(|conversation| self.later.get(&conversation)).map_or(0.0, |stake| stake.usd);
+        let stakes = self.stakes() + risk.at_once + risk.later - replaced;
         let is_covered = |purse: &Self| {
             stakes - purse.promise.earned_by(purse.untold_bills) <= purse.claim.usd && risk.until <= purse.claim.until
         };
@@ -88,9 +90,8 @@ impl Purse {
             return false;
         }
         self.at_once += risk.at_once;
-        if risk.on_retreat > 0.0 {
-            self.on_retreat.insert(conversation, Claim { usd: risk.on_retreat, until: risk.until });
-        }
+        self.later
+            .extend(risk.conversation.map(|conversation| (conversation, Claim { usd: risk.later, until: risk.until })));
         true
     }
 
@@ -126,7 +127,7 @@ impl Purse {
     }
 
     fn stakes(&self) -> f64 {
-        self.at_once + self.on_retreat.values().map(|stake| stake.usd).sum::<f64>()
+        self.at_once + self.later.values().map(|stake| stake.usd).sum::<f64>()
     }
 
     /// Brings the shared account up to date, and claims what is needed, as far as the margin goes.
