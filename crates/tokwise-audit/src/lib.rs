@@ -15,6 +15,7 @@
 mod explain;
 mod files;
 mod formats;
+mod habits;
 mod history;
 mod needs;
 mod replay;
@@ -34,6 +35,7 @@ use tokwise::Tokwise;
 pub use files::{Transcripts, usual_folders};
 pub use report::{Audit, Cause, CauseKind, Conversation, DearResult, Point, Remedy, RemedyKind, Row, Totals};
 
+use habits::Habits;
 use report::Gathered;
 use thread::Thread;
 
@@ -92,12 +94,16 @@ impl Transcripts {
         let read = self.read(progress)?;
         let mut threads = read.threads;
         count_each_request_once(&mut threads, options);
-        let gather = |mut gathered: Gathered, thread: Thread| {
-            gathered.add(&thread, tokwise, options);
+        let habits = habits::of_all(&threads, tokwise.catalogue());
+        let gather = |mut gathered: Gathered, (thread, habits): (Thread, Option<Habits>)| {
+            gathered.add(&thread, habits.as_ref(), tokwise, options);
             gathered
         };
-        let gathered =
-            threads.into_par_iter().fold(Gathered::default, gather).reduce(Gathered::default, Gathered::merge);
+        let gathered = threads
+            .into_par_iter()
+            .zip(habits)
+            .fold(Gathered::default, gather)
+            .reduce(Gathered::default, Gathered::merge);
         Ok(Audit {
             skipped_lines: read.skipped_lines,
             unread_files: read.unread_files,

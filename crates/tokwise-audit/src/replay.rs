@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 use tokwise::Tokwise;
 use tokwise::cache::{Lifetime, Pair, Terms};
-use tokwise::prune::{Options, Recorded, Replay};
+use tokwise::prune::{Keeping, Options, Recorded, Replay};
 
 use crate::RemedyKind;
 use crate::explain::{Priced, lifetime};
+use crate::habits::{Habits, situation};
 use crate::history::History;
 use crate::thread::{Request, Thread};
 
@@ -27,6 +28,7 @@ pub(crate) struct Remedied {
 }
 
 /// The sums of one replay. One unknown price makes a bill unknown.
+#[derive(Clone, Copy)]
 struct Sums {
     bills: Pair<Option<f64>>,
     calls: u64,
@@ -38,6 +40,7 @@ pub(crate) struct Recording<'a> {
     pub thread: &'a Thread,
     pub history: &'a History,
     pub priced: &'a [Priced<'a>],
+    pub habits: Option<&'a Habits>,
     pub tokwise: &'a Tokwise,
 }
 
@@ -52,18 +55,39 @@ impl Recording<'_> {
         }
         let models = || billed.iter().filter_map(|priced| priced.model);
 
-        let own = lifetime(self.thread);
-        let auto = self.sums(Options::auto(Timestamp::UNIX_EPOCH), own)?;
-        let untouched = auto.bills.untouched?;
-        let mut remedies =
-            vec![(RemedyKind::Auto, auto), (RemedyKind::Threshold, self.sums(Options::threshold(), own)?)];
-        if models().all(|model| Terms::of(model, self.tokwise.catalogue()).can_be_retimed()) {
-            remedies.push(if own == Lifetime::Long {
-                (RemedyKind::ShortCache, self.sums(Options::off(), Lifetime::Short)?)
-            } else {
-                (RemedyKind::LongCache, self.sums(Options::off(), Lifetime::Long)?)
-            });
+        let can_be_retimed = models().all(|model| Terms::of(model, self.tokwise.catalogue()).can_be_retimed());
+        let is_prefix_bound = models().all(|model| model.prefix_bound);
+        let is_unmarked = |request: &Request| request.figures.written == Some(0) && request.figures.read == 0;
+        let has_no_marks = can_be_retimed && self.thread.requests.iter().all(is_unmarked);
+        let own = if has_no_marks { Lifetime::None } else { lifetime(self.thread) };
+
+        let auto = || Options::auto(Timestamp::UNIX_EPOCH);
+        let pruned = self.sums(auto(), own, None)?;
+        let untouched = pruned.bills.untouched?;
+        // Where a remedy cannot apply, the replay without it stands for it.
+        let threshold = if is_prefix_bound { pruned } else { self.sums(Options::threshold(), own, None)? };
+        let mut remedies = vec![(RemedyKind::Auto, pruned), (RemedyKind::Threshold, threshold)];
+        if can_be_retimed && own == Lifetime::Long {
+            remedies.push((RemedyKind::ShortCache, self.sums(Options::off(), Lifetime::Short, None)?));
+        } else if can_be_retimed && own == Lifetime::Short {
+            remedies.push((RemedyKind::LongCache, self.sums(Options::off(), Lifetime::Long, None)?));
         }
+        let mut warm = Sums { bills: Pair { sent: Some(untouched), ..pruned.bills }, needy_calls: 0, ..pruned };
+        let mut warm_and_pruned = pruned;
+        let mut warm_and_steered = pruned;
+        if let Some(habits) = self.habits {
+            let mut steered = auto();
+            steered.provider_clearing = can_be_retimed;
+            warm = self.sums(Options::off(), own, self.habits)?;
+            warm_and_pruned = if is_prefix_bound { warm } else { self.sums(auto(), own, self.habits)? };
+            warm_and_steered =
+                if habits.has_bound_model { self.sums(steered, own, self.habits)? } else { warm_and_pruned };
+        }
+        remedies.extend([
+            (RemedyKind::WarmCache, warm),
+            (RemedyKind::WarmCacheAndAuto, warm_and_pruned),
+            (RemedyKind::WarmCacheAndProviderClearing, warm_and_steered),
+        ]);
         let remedied = |(kind, sums): (RemedyKind, Sums)| {
             Some(Remedied { kind, bill: sums.bills.sent?, calls: sums.calls, needy_calls: sums.needy_calls })
         };
@@ -71,12 +95,13 @@ impl Recording<'_> {
             reported: billed.iter().map(|priced| priced.input_cost).sum(),
             untouched,
             remedies: remedies.into_iter().filter_map(remedied).collect(),
-            is_prefix_bound: models().all(|model| model.prefix_bound),
+            is_prefix_bound,
         })
     }
 
-    /// Replays the thread under one policy and lifetime.
-    fn sums(&self, mut options: Options, lifetime: Lifetime) -> Option<Sums> {
+    /// Replays the thread under one policy and lifetime. With `habits`, the cache is kept warm.
+    fn sums(&self, mut options: Options, lifetime: Lifetime, habits: Option<&Habits>) -> Option<Sums> {
+        let mut habits = habits.cloned();
         options.lifetime = lifetime;
         let mut replay = Replay::new(self.tokwise, options);
         let mut sums = Sums { bills: Pair { sent: Some(0.0), untouched: Some(0.0) }, calls: 0, needy_calls: 0 };
@@ -91,16 +116,34 @@ impl Recording<'_> {
             let items = &self.history.items[self.history.spans[index].clone()];
             let calls = &self.history.calls[index];
             let services = &request.figures.usage().services;
-            let replayed =
-                replay.send(&Recorded { model, items, needs: &calls.needs, at, day: priced.day, services }).ok()?;
+            let keeping =
+                habits.as_ref().map(|habits| Keeping { pauses: &habits.pauses, can_ping: !habits.is_subscriber });
+            let recorded = Recorded { model, items, needs: &calls.needs, at, day: priced.day, services, keeping };
+            let replayed = replay.send(&recorded).ok()?;
+            let pings = match keeping.filter(|keeping| keeping.can_ping) {
+                Some(keeping) => {
+                    replay.ping(self.end_of_pause(index, at), keeping.pauses, situation(self.thread, index), services)
+                }
+                None => Some(0.0),
+            };
+            habits.iter_mut().for_each(|habits| habits.learn(self.thread, index));
             if is_billed(request, priced) {
-                sums.bills.sent = known_sum(sums.bills.sent, replayed.bills.sent);
+                sums.bills.sent = known_sum(sums.bills.sent, known_sum(replayed.bills.sent, pings));
                 sums.bills.untouched = known_sum(sums.bills.untouched, replayed.bills.untouched);
                 sums.calls += calls.count;
                 sums.needy_calls += replayed.needy_calls;
             }
         }
         Some(sums)
+    }
+
+    /// A watcher cannot know that a history has ended, so it pings as if that might still go on.
+    fn end_of_pause(&self, request: usize, at: Timestamp) -> Timestamp {
+        let goes_on = self.priced.get(request + 1).is_some_and(|next| !next.is_compacted);
+        let next = self.thread.requests.get(request + 1).filter(|_| goes_on);
+        next.map_or(Timestamp::MAX, |next| {
+            next.sent.at.and_then(|second| Timestamp::from_second(second).ok()).unwrap_or(at)
+        })
     }
 }
 

@@ -23,6 +23,15 @@ pub(crate) struct Thread {
     /// The names of models and tools.
     pub names: Vec<String>,
     pub unreadable_usages: u64,
+    /// Whether it ran under a subscription's login, where the transcript states that.
+    pub has_login: Option<bool>,
+}
+
+impl Thread {
+    /// A sub-agent's id follows its parent's.
+    pub fn is_sub_agent(&self) -> bool {
+        self.id.contains('/')
+    }
 }
 
 #[derive(Clone, Copy)]

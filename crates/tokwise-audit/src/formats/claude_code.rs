@@ -73,6 +73,7 @@ impl Format for ClaudeCode {
                     }
                 }
             }
+            "api-request-route" => builder.thread.has_login = line.get("credential").str().map(|kind| kind == "login"),
             "system" if is_new && line.get("subtype").is("compact_boundary") => builder.compact(),
             _ => {}
         }

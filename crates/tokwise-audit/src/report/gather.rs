@@ -12,6 +12,7 @@ use tokwise::prune::Kind;
 
 use super::*;
 use crate::explain::{self, Priced, float};
+use crate::habits::Habits;
 use crate::history::History;
 use crate::replay::{Recording, Remedied, Replayed};
 use crate::thread::{Figures, Thread};
@@ -27,6 +28,10 @@ pub(crate) struct Gathered {
     causes: BTreeMap<(CauseKind, String), Sum>,
     dearest: Vec<DearResult>,
     remedies: BTreeMap<RemedyKind, Change>,
+    /// Whether some replayed thread's cache can be kept warm, also on a prefix-bound model, also under a login.
+    can_be_kept_warm: bool,
+    needs_the_provider_to_clear: bool,
+    is_subscriber: bool,
     reported: Option<Decimal>,
     replayed: Option<Decimal>,
     conversations: Vec<Conversation>,
@@ -115,7 +120,7 @@ impl Totals {
 }
 
 impl Gathered {
-    pub fn add(&mut self, thread: &Thread, tokwise: &Tokwise, options: &Options) {
+    pub fn add(&mut self, thread: &Thread, habits: Option<&Habits>, tokwise: &Tokwise, options: &Options) {
         if !thread.requests.iter().any(|request| request.counts) {
             return;
         }
@@ -123,8 +128,11 @@ impl Gathered {
         let priced = explain::price(thread, &history, tokwise.catalogue());
         self.add_requests(thread, &priced, options);
         self.add_parts(thread, &history, &priced);
-        let recording = Recording { thread, history: &history, priced: &priced, tokwise };
+        let recording = Recording { thread, history: &history, priced: &priced, habits, tokwise };
         if let Some(replayed) = recording.replay() {
+            self.can_be_kept_warm |= habits.is_some();
+            self.needs_the_provider_to_clear |= habits.is_some_and(|habits| habits.has_bound_model);
+            self.is_subscriber |= habits.is_some_and(|habits| habits.is_subscriber);
             self.add_remedies(replayed);
         }
     }
@@ -135,7 +143,7 @@ impl Gathered {
         self.replayed = either(self.replayed, Some(untouched));
         for Remedied { kind, bill, calls, needy_calls } in replayed.remedies {
             let is_dearer = bill > replayed.untouched * (1.0 + NOTICEABLE);
-            let is_bound = replayed.is_prefix_bound && kind.prunes();
+            let is_bound = replayed.is_prefix_bound && kind.edits_the_history();
             self.remedies.entry(kind).or_default().add(Change {
                 untouched,
                 changed: dollars(bill),
@@ -248,6 +256,9 @@ impl Gathered {
         other.causes.into_iter().for_each(|(key, sum)| self.causes.entry(key).or_default().add(sum));
         other.remedies.into_iter().for_each(|(kind, change)| self.remedies.entry(kind).or_default().add(change));
         self.keep_dearest(other.dearest);
+        self.can_be_kept_warm |= other.can_be_kept_warm;
+        self.needs_the_provider_to_clear |= other.needs_the_provider_to_clear;
+        self.is_subscriber |= other.is_subscriber;
         self.reported = either(self.reported, other.reported);
         self.replayed = either(self.replayed, other.replayed);
         self.conversations.extend(other.conversations);
@@ -266,7 +277,13 @@ impl Gathered {
                 servers.entry((*kind, server.to_owned())).or_default().add(*sum);
             }
         }
+        self.remedies.retain(|kind, _| match kind {
+            RemedyKind::WarmCache | RemedyKind::WarmCacheAndAuto => self.can_be_kept_warm,
+            RemedyKind::WarmCacheAndProviderClearing => self.needs_the_provider_to_clear,
+            RemedyKind::Auto | RemedyKind::Threshold | RemedyKind::LongCache | RemedyKind::ShortCache => true,
+        });
         let mut remedies: Vec<Remedy> = self.remedies.into_iter().map(|(kind, change)| remedy(kind, change)).collect();
+        // Among equals the simplest comes first, as the kinds do.
         remedies.sort_by_key(|remedy| remedy.change_usd);
         Audit {
             totals,
@@ -278,6 +295,7 @@ impl Gathered {
             mcp_servers: dearest_first(servers),
             dearest_results: self.dearest,
             remedies,
+            is_subscriber: self.is_subscriber,
             reported_input_usd: self.reported,
             replayed_input_usd: self.replayed,
             conversations: self.conversations,
@@ -304,6 +322,11 @@ fn remedy(kind: RemedyKind, change: Change) -> Remedy {
         RemedyKind::Threshold => "tokwise run --policy threshold -- AGENT",
         RemedyKind::LongCache => "tokwise run --cache-ttl 1h -- AGENT",
         RemedyKind::ShortCache => "tokwise run --cache-ttl 5m -- AGENT",
+        RemedyKind::WarmCache => "tokwise run --cache auto -- AGENT",
+        RemedyKind::WarmCacheAndAuto => "tokwise run --cache auto --policy auto -- AGENT",
+        RemedyKind::WarmCacheAndProviderClearing => {
+            "tokwise run --cache auto --policy auto --provider-clearing -- AGENT"
+        }
     };
     let change_usd = change.changed - change.untouched;
     let change_percent = (10_000.0 * float(change_usd.checked_div(change.untouched))).round() / 100.0;

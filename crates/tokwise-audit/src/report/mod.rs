@@ -33,6 +33,8 @@ pub struct Audit {
     pub dearest_results: Vec<DearResult>,
     /// What would have helped, best first.
     pub remedies: Vec<Remedy>,
+    /// The transcripts show a subscription's login, so no pings are replayed for that agent.
+    pub is_subscriber: bool,
     /// The input bill of the replayed requests, as reported.
     pub reported_input_usd: Option<Decimal>,
     /// The same by the replay with nothing changed, which shows how well it models the cache.
@@ -175,11 +177,21 @@ pub enum RemedyKind {
     LongCache,
     /// Five minutes, for those that had an hour.
     ShortCache,
+    /// Marks, pings and a chosen lifetime.
+    WarmCache,
+    /// Those, and the policy `auto`.
+    WarmCacheAndAuto,
+    /// Those, with Anthropic's server clearing what `auto` chooses.
+    WarmCacheAndProviderClearing,
 }
 
 impl RemedyKind {
     fn prunes(self) -> bool {
-        matches!(self, Self::Auto | Self::Threshold)
+        self.edits_the_history() || self == Self::WarmCacheAndProviderClearing
+    }
+
+    fn edits_the_history(self) -> bool {
+        matches!(self, Self::Auto | Self::Threshold | Self::WarmCacheAndAuto)
     }
 }
 
@@ -190,6 +202,9 @@ impl fmt::Display for RemedyKind {
             Self::Threshold => "Pruning with policy threshold",
             Self::LongCache => "A cache of an hour",
             Self::ShortCache => "A cache of five minutes",
+            Self::WarmCache => "A warm cache",
+            Self::WarmCacheAndAuto => "A warm cache and pruning",
+            Self::WarmCacheAndProviderClearing => "A warm cache and clearing by the provider",
         })
     }
 }

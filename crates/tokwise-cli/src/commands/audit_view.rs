@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 use tokwise::grouped;
-use tokwise_audit::{Audit, Cause, CauseKind, Remedy, Totals};
+use tokwise_audit::{Audit, Cause, CauseKind, Remedy, RemedyKind, Totals};
 
 use crate::output::{BOLD, DIM, GREEN, UNKNOWN, YELLOW, counted, dollars, number, styled, table};
 
@@ -178,13 +178,21 @@ pub fn needy(remedy: &Remedy) -> Option<String> {
 pub fn replay_notes(audit: &Audit) -> Vec<String> {
     let [replayed, reported] = [audit.replayed_input_usd, audit.reported_input_usd].map(dollars);
     let bound = audit.remedies.iter().map(|remedy| remedy.prefix_bound_conversations).max().filter(|&count| count > 0);
-    let bound = bound
-        .map(|count| format!("Pruning saves nothing in {} on prefix-bound models.", counted(count, "conversation")));
+    let bound = bound.map(|count| {
+        format!("In {} on prefix-bound models, only the provider can clear.", counted(count, "conversation"))
+    });
     let fit = format!(
         "Changes are to the input bill. Replayed unchanged, it comes to {replayed}, against {reported} reported."
     );
+    let has_pings = audit.remedies.iter().any(|remedy| remedy.kind == RemedyKind::WarmCache);
+    let pings = has_pings.then_some(if audit.is_subscriber {
+        "The transcripts show a subscription, whose terms allow no pings, so none are replayed."
+    } else {
+        "A warm cache is net of its pings. They need an API key: a subscription gets none, and gains less."
+    });
     bound
         .into_iter()
+        .chain(pings.map(String::from))
         .chain([
             fit,
             "A call that uses a name or a line of a cleared result is priced with a repeat. Other harm cannot be seen."

@@ -32,7 +32,7 @@ pub(crate) struct Marker<'m> {
 }
 
 impl Marker<'_> {
-    /// Changes the marks of the sent prompt alone. Its hits are looked up before, and must be again after.
+    /// Changes the marks of the sent prompt alone. Its hits must then be looked up again.
     pub fn add_marks(&self, request: &mut Comparison, simulator: &Simulator) {
         let mut free_marks = self.free_marks;
         let is_unmarked = request.prompts.sent.marks.is_empty();

@@ -56,7 +56,7 @@ pub use plan::{Cleared, Forecast, Plan};
 pub(crate) use reading::Digests;
 pub use reason::Reason;
 #[doc(hidden)]
-pub use replay::{Need, Recorded, Replay, Replayed};
+pub use replay::{Keeping, Need, Recorded, Replay, Replayed};
 pub use state::State;
 pub(crate) use state::{Memory, ReleasedMemory};
 

@@ -11,9 +11,10 @@ use jiff::civil::Date;
 use rust_decimal::prelude::ToPrimitive;
 
 use super::draft::Draft;
-use super::item::{Sizes, Traits};
+use super::item::{Sizes, Standing, Traits};
 use super::{Item, Kind, Options, Policy, marks};
-use crate::cache::{Answers, KnownSizes, Pair, Simulator, Tariff};
+use crate::cache::{Answers, KnownSizes, Lifetime, Pair, Simulator, Tariff};
+use crate::keep::{Marker, Pauses, Reuse, Schedule, Situation, Upkeep};
 use crate::request::CacheSettings;
 use crate::{Model, Result, Tokwise, Usage};
 
@@ -28,6 +29,17 @@ pub struct Replay<'a> {
     history: History<'a>,
     /// The history as each model last got it.
     drafts: HashMap<&'a str, ModelsDraft<'a>>,
+    /// The item with which the last request ended.
+    previous_end: Option<usize>,
+}
+
+/// What a replay that keeps the cache warm knows of its user.
+#[derive(Clone, Copy)]
+pub struct Keeping<'r> {
+    /// What a watcher would have learned by then.
+    pub pauses: &'r Pauses,
+    /// Whether the user has an API key.
+    pub can_ping: bool,
 }
 
 /// The recorded history, with the repeats among its items.
@@ -73,6 +85,8 @@ pub struct Recorded<'a, 'r> {
     pub day: Date,
     /// See [`Usage::services`](crate::Usage::services).
     pub services: &'r [String],
+    /// It is there if the cache is kept warm.
+    pub keeping: Option<Keeping<'r>>,
 }
 
 /// A name or a line that a call uses, and that only results had shown before.
@@ -97,13 +111,53 @@ pub struct Replayed {
 impl<'a> Replay<'a> {
     /// The time in `options` is not used.
     pub fn new(tokwise: &'a Tokwise, options: Options) -> Self {
-        Self { tokwise, options, simulator: Simulator::default(), history: History::default(), drafts: HashMap::new() }
+        let options = Options { has_ledgers_promise: true, ..options };
+        Self {
+            tokwise,
+            options,
+            simulator: Simulator::default(),
+            history: History::default(),
+            drafts: HashMap::new(),
+            previous_end: None,
+        }
     }
 
     /// The next request has another history, as after a compaction. The cache and the margin stay.
     pub fn start_over(&mut self) {
         self.drafts.clear();
         self.history = History::default();
+        self.previous_end = None;
+    }
+
+    /// Sends the pings that a watcher would between the last request and `until`, and returns their price.
+    /// `None` if that is missing.
+    pub fn ping(
+        &mut self,
+        until: Timestamp,
+        pauses: &Pauses,
+        situation: Situation,
+        services: &[String],
+    ) -> Option<f64> {
+        let Some(Sending { model, at, .. }) = self.history.last_sending else { return Some(0.0) };
+        let draft = &mut self.drafts.get_mut(&*model.name)?.draft;
+        let pause = until.duration_since(at).as_secs_f64();
+        if !draft.comparison.terms.can_be_retimed()
+            || pause < Schedule::of(&draft.comparison.terms, Lifetime::Short).due
+        {
+            return Some(0.0);
+        }
+        let worth_of_cold = draft.worth_of_cold(&self.options);
+        let request = &draft.comparison;
+        let Some(upkeep) = Upkeep::of(request, worth_of_cold) else { return Some(0.0) };
+        let bill = request.prompts.sent.bill(request.prompts.sent.marks.last().map(|mark| mark.item), &request.terms);
+        let mut price = 0.0;
+        let mut waited = upkeep.schedule.due;
+        while waited < pause && upkeep.is_worth_a_ping(pauses, situation, waited) {
+            self.simulator.note_ping(request, request.now + waited as i64, request.tariff.weight(bill));
+            price += request.tariff.dollars(bill, model, services)?;
+            waited += upkeep.schedule.due;
+        }
+        Some(price)
     }
 
     /// Sends the request, and before it the repeats that its calls need.
@@ -111,7 +165,7 @@ impl<'a> Replay<'a> {
     /// # Errors
     /// If the model's tokenizer cannot be loaded.
     pub fn send(&mut self, request: &Recorded<'a, '_>) -> Result<Replayed> {
-        let &Recorded { model, items, needs, at, day, services } = request;
+        let &Recorded { model, items, needs, at, day, services, keeping } = request;
         let mut lost = Vec::new();
         let mut needy_calls = 0;
         for of_one_call in needs.chunk_by(|one, next| one.call == next.call) {
@@ -125,18 +179,32 @@ impl<'a> Replay<'a> {
         lost.sort_unstable();
         lost.dedup();
         let price_of_repeats = match self.history.last_sending.filter(|_| !lost.is_empty()) {
-            Some(sending) => self.repeat(&lost, sending, services)?,
+            Some(sending) => self.repeat(&lost, sending, services, keeping)?,
             None => Some(0.0),
         };
 
         for &item in &items[self.history.places.len()..] {
             self.history.places.push(self.history.items.len());
-            let traits = if self.options.policy == Policy::Auto { item.traits } else { Traits::default() };
-            self.history.items.push(Item { traits, ..item });
+            self.history.items.push(self.as_the_policy_sees(item));
         }
-        let bills = self.send_history(Sending { model, at, day }, services)?;
+        let bills = self.send_history(Sending { model, at, day }, services, keeping)?;
         let sent = bills.sent.zip(price_of_repeats).map(|(request, repeats)| request + repeats);
         Ok(Replayed { bills: Pair { sent, ..bills }, needy_calls })
+    }
+
+    fn is_steered(&self) -> bool {
+        self.options.policy == Policy::Auto && self.options.provider_clearing
+    }
+
+    /// Whether a result's note and standing count.
+    fn reads_results(&self) -> bool {
+        self.options.policy == Policy::Auto && !self.is_steered()
+    }
+
+    fn as_the_policy_sees(&self, item: Item<'a>) -> Item<'a> {
+        let is_excluded = self.is_steered() && item.traits.standing == Standing::Irreplaceable;
+        let kind = if is_excluded && item.kind == Kind::Result { Kind::KeptResult } else { item.kind };
+        Item { kind, traits: if self.reads_results() { item.traits } else { Traits::default() }, ..item }
     }
 
     /// Whether the last request showed the model nothing that meets the need.
@@ -145,18 +213,25 @@ impl<'a> Replay<'a> {
             return false;
         };
         let is_cleared = |&holder: &usize| self.history.places.get(holder).is_some_and(|&at| own.draft.is_cleared(at));
-        let is_in_a_note = need.is_in_a_note && self.options.policy == Policy::Auto;
+        let is_in_a_note = need.is_in_a_note && self.reads_results();
         !is_in_a_note && !need.holders.is_empty() && need.holders.iter().all(is_cleared)
     }
 
     /// Asks again for these recorded results. Returns what that costs, its output included.
-    fn repeat(&mut self, results: &[usize], sending: Sending<'a>, services: &[String]) -> Result<Option<f64>> {
+    fn repeat(
+        &mut self,
+        results: &[usize],
+        sending: Sending<'a>,
+        services: &[String],
+        keeping: Option<Keeping>,
+    ) -> Result<Option<f64>> {
+        let keeps_repeats = self.reads_results();
         let History { items, places, repeats, .. } = &mut self.history;
         let first = items.len();
         items.extend(results.iter().map(|_| Item::sized(Kind::Call, REPEATED_CALL_TOKENS)));
         for &result in results {
             let mut copy = items[places[result]];
-            if self.options.policy == Policy::Auto {
+            if keeps_repeats {
                 copy.traits.note_repeat();
             }
             places[result] = items.len();
@@ -167,17 +242,24 @@ impl<'a> Replay<'a> {
         let mut output = Usage::new(0, REPEATED_CALL_TOKENS * results.len() as u64);
         output.services = services.to_vec();
         let output = output.cost(sending.model, sending.day).and_then(|cost| cost.to_f64());
-        Ok(self.send_history(sending, services)?.sent.zip(output).map(|(input, output)| input + output))
+        Ok(self.send_history(sending, services, keeping)?.sent.zip(output).map(|(input, output)| input + output))
     }
 
-    fn send_history(&mut self, sending: Sending<'a>, services: &[String]) -> Result<Pair<Option<f64>>> {
+    fn send_history(
+        &mut self,
+        sending: Sending<'a>,
+        services: &[String],
+        keeping: Option<Keeping>,
+    ) -> Result<Pair<Option<f64>>> {
+        let is_steered = self.is_steered();
         let Sending { model, at, day } = sending;
         let history = &mut self.history;
         history.last_sending = Some(sending);
         let own = match self.drafts.entry(&model.name) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
-                let sizes = Sizes::new(Vec::new().into(), self.tokwise.counter(Some(&model.name), None)?);
+                let mut sizes = Sizes::new(Vec::new().into(), self.tokwise.counter(Some(&model.name), None)?);
+                sizes.is_steered = is_steered;
                 let draft = Draft::new(sizes, CacheSettings::default(), &self.options);
                 place.insert(ModelsDraft { draft, day: self.options.day(), known: 0 })
             }
@@ -191,6 +273,23 @@ impl<'a> Replay<'a> {
         draft.measure(KnownSizes::default(), &history.repeats);
         draft.note_if_needless(draft.layout.last_answer_start());
         marks::set_usual(draft, self.options.lifetime);
+        let last = history.items.len().saturating_sub(1);
+        let previous_end = self.previous_end.replace(last);
+        if let Some(Keeping { pauses, can_ping }) = keeping.filter(|_| draft.comparison.terms.can_be_retimed()) {
+            let marker = Marker {
+                pauses,
+                can_ping,
+                reuse: previous_end.map(Reuse::Continues),
+                markable: &[0, last],
+                free_marks: marks::MOST_MARKS - draft.comparison.prompts.sent.marks.len(),
+                lifetime: Lifetime::Short,
+                may_begin_long: true,
+                may_stay_long: true,
+            };
+            marker.add_marks(&mut draft.comparison, &self.simulator);
+            self.simulator.look_up_sure(&mut draft.comparison);
+            marker.choose_lifetime(&mut draft.comparison);
+        }
 
         if draft.check_may_edit(&self.options).is_ok() {
             draft.hold_back(&history.chosen[own.known..]);

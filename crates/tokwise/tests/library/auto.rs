@@ -73,8 +73,15 @@ fn a_replay_bills_what_plans_made_anew_forecast() {
     for turns in 0..=80 {
         let items = &items[..=3 * turns];
         let options = at((20 * turns + turns / 30 * 400) as i64);
-        let request =
-            Recorded { model, items, needs: &[], at: options.at, day: tokwise.catalogue().date(), services: &[] };
+        let request = Recorded {
+            model,
+            items,
+            needs: &[],
+            at: options.at,
+            day: tokwise.catalogue().date(),
+            services: &[],
+            keeping: None,
+        };
         let replayed = replay.send(&request).unwrap().bills;
         let plan = tokwise.plan(&model.name, items, &options, Some(&mut state)).unwrap();
         let forecast = plan.forecast().unwrap();
@@ -124,8 +131,15 @@ fn a_replay_protects_older_results_again_once_a_large_one_is_cleared() {
     let mut replay = Replay::new(&tokwise, at(0));
     let mut saved = |turns: usize, second: i64| {
         let items = &items[..=3 * turns];
-        let request =
-            Recorded { model, items, needs: &[], at: at(second).at, day: tokwise.catalogue().date(), services: &[] };
+        let request = Recorded {
+            model,
+            items,
+            needs: &[],
+            at: at(second).at,
+            day: tokwise.catalogue().date(),
+            services: &[],
+            keeping: None,
+        };
         let bills = replay.send(&request).unwrap().bills;
         bills.untouched.unwrap() - bills.sent.unwrap()
     };

@@ -1,0 +1,105 @@
+//! What a watcher would have known of the user at the start of each thread: the pauses in the threads before it.
+
+use std::collections::BTreeMap;
+
+use tokwise::cache::{Lifetime, Terms};
+use tokwise::keep::{Pauses, Situation};
+use tokwise::prune::Kind;
+use tokwise::{Catalogue, Model};
+
+use crate::explain::lifetime;
+use crate::thread::Thread;
+
+#[derive(Clone)]
+pub(crate) struct Habits {
+    pub pauses: Pauses,
+    /// The agent signs in with a subscription, whose terms allow no pings.
+    pub is_subscriber: bool,
+    /// Some thread of the user's is on a prefix-bound model, where only the provider can clear.
+    pub has_bound_model: bool,
+    /// The seconds of the cache's short lifetime, in which pauses are counted.
+    unit: f64,
+}
+
+/// One for each thread. It is `None` where no model of the thread has a cache that can be kept warm.
+pub(crate) fn of_all(threads: &[Thread], catalogue: &Catalogue) -> Vec<Option<Habits>> {
+    let mut in_order: Vec<usize> = (0..threads.len()).collect();
+    in_order.sort_by_key(|&index| (threads[index].requests.first().and_then(|first| first.at), &threads[index].id));
+    // A user's plan may have changed, and the advice is for the present one.
+    let newest_sign = |agent: &str| {
+        let own = in_order.iter().rev().map(|&index| &threads[index]).filter(|thread| thread.agent == agent);
+        own.filter(|thread| !thread.is_sub_agent()).find_map(shows_a_login)
+    };
+    let models: Vec<Vec<&Model>> = threads.iter().map(|thread| models_to_keep_warm(thread, catalogue)).collect();
+    let has_bound_model = models.iter().flatten().any(|model| model.prefix_bound);
+    let mut subscribers = BTreeMap::new();
+    let mut of_agents = Pauses::default();
+    let mut of_sub_agents = Pauses::default();
+    let mut all: Vec<Option<Habits>> = vec![None; threads.len()];
+    for &index in &in_order {
+        let thread = &threads[index];
+        let Some(model) = models[index].first() else { continue };
+        let is_subscriber =
+            *subscribers.entry(thread.agent).or_insert_with(|| newest_sign(thread.agent).unwrap_or(false));
+        let learned = if thread.is_sub_agent() { &mut of_sub_agents } else { &mut of_agents };
+        let habits = |pauses: Pauses| Habits {
+            pauses,
+            is_subscriber,
+            has_bound_model,
+            unit: Terms::of(model, catalogue).usual_seconds(Lifetime::Short).max(1) as f64,
+        };
+        all[index] = Some(habits(learned.clone()));
+        let mut own = habits(Pauses::default());
+        (0..thread.requests.len()).for_each(|request| own.learn(thread, request));
+        learned.add(&own.pauses);
+    }
+    all
+}
+
+fn models_to_keep_warm<'c>(thread: &Thread, catalogue: &'c Catalogue) -> Vec<&'c Model> {
+    let mut models: Vec<u16> = thread.requests.iter().map(|request| request.model).collect();
+    models.dedup();
+    let listed = models.into_iter().filter_map(|name| catalogue.find(&thread.names[usize::from(name)]));
+    listed.filter(|model| Terms::of(model, catalogue).can_be_retimed()).collect()
+}
+
+/// Where the transcript does not state it, the hour shows it: Claude Code asks for that only under a subscription.
+fn shows_a_login(thread: &Thread) -> Option<bool> {
+    let has_written = thread.requests.iter().any(|request| request.figures.written > Some(0));
+    thread.has_login.or(has_written.then(|| lifetime(thread) == Lifetime::Long))
+}
+
+/// How the pause after a request begins.
+pub(crate) fn situation(thread: &Thread, request: usize) -> Situation {
+    let sent = thread.requests[request].sent;
+    let mut answer =
+        thread.blocks[sent.end as usize..].iter().take_while(|block| matches!(block.kind, Kind::Answer | Kind::Call));
+    Situation {
+        has_called: answer.any(|block| block.kind == Kind::Call),
+        is_overtaken: thread.requests.get(request + 1).is_some_and(|next| next.sent.start != sent.start),
+    }
+}
+
+impl Habits {
+    /// Learns from a request, and from the pause after it.
+    pub fn learn(&mut self, thread: &Thread, index: usize) {
+        let request = &thread.requests[index];
+        let tokens = u64::from(request.figures.input);
+        let of_same_history =
+            |index: Option<usize>| thread.requests.get(index?).filter(|other| other.sent.start == request.sent.start);
+        let previous = of_same_history(index.checked_sub(1));
+        let next = of_same_history(Some(index + 1));
+        self.pauses.note_request(tokens.saturating_sub(previous.map_or(0, |previous| previous.figures.input.into())));
+        if previous.is_some() {
+            self.pauses.note_later_request(tokens);
+            self.pauses.note_reuse(if next.is_some() { tokens } else { 0 });
+        }
+
+        // A request without a time is taken to follow the previous one at once.
+        let seconds = next.map(|next| next.sent.at.zip(request.sent.at).map_or(0, |(later, earlier)| later - earlier));
+        let time = seconds.map_or(f64::INFINITY, |seconds| seconds as f64 / self.unit);
+        let situation = situation(thread, index);
+        self.pauses.note_waiting(situation, tokens, 0.0..time);
+        self.pauses.note_end(situation, time);
+    }
+}
