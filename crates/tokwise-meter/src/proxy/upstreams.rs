@@ -96,6 +96,10 @@ impl Upstreams {
         let mut url = match (self.named(route.provider), route.provider) {
             (Some(base), _) => base.clone(),
             (None, Some(provider)) if provider.is_given_foreign_key(uri, headers) => return Err(FOREIGN_KEY),
+            // Codex takes one base URL for a key and for a login, whose API lies elsewhere.
+            (None, Some(Provider::OpenAi)) if headers.contains_key("chatgpt-account-id") => {
+                Provider::ChatGpt.usual_base().join("/backend-api/codex").expect("it is a path")
+            }
             (None, Some(provider)) => provider.usual_base(),
             (None, None) => return Err(UNPLACED),
         };
@@ -185,6 +189,12 @@ mod tests {
                 "{header}"
             );
         }
+    }
+
+    #[test]
+    fn a_chatgpt_login_goes_to_chatgpt_on_openais_paths_too() {
+        let url = url(&Upstreams::default(), "/v1/responses", "chatgpt-account-id: a");
+        assert_eq!(url.unwrap(), "https://chatgpt.com/backend-api/codex/responses");
     }
 
     #[test]
