@@ -100,6 +100,9 @@ impl Habits {
         let time = seconds.map_or(f64::INFINITY, |seconds| seconds as f64 / self.unit);
         let situation = situation(thread, index);
         self.pauses.note_waiting(situation, tokens, 0.0..time);
-        self.pauses.note_end(situation, time);
+        // Another model could not have read the entry.
+        if next.is_some_and(|next| next.model == request.model) {
+            self.pauses.note_end(situation, time);
+        }
     }
 }

@@ -144,9 +144,41 @@ fn cold_requests_save_as_much_when_two_models_with_one_price_alternate() {
     let alternating: String = alone.lines().enumerate().map(on_other_model).collect();
     assert!(alternating.contains("opus-4-5") && alternating.contains("opus-4-6"));
     let changes = |transcript: String| -> Vec<Decimal> {
-        audit_with(&Options::default(), &[transcript]).remedies.iter().map(|remedy| remedy.change_usd).collect()
+        let remedies = audit_with(&Options::default(), &[transcript]).remedies;
+        let pruning = remedies.iter().filter(|remedy| matches!(remedy.kind, RemedyKind::Auto | RemedyKind::Threshold));
+        pruning.map(|remedy| remedy.change_usd).collect()
     };
     assert_eq!(changes(alternating), changes(alone));
+}
+
+fn change_percent(audit: &Audit, kind: RemedyKind) -> f64 {
+    audit.remedies.iter().find(|remedy| remedy.kind == kind).unwrap().change_percent
+}
+
+#[test]
+fn a_user_who_pauses_on_a_bound_model_is_told_to_keep_the_cache_warm_and_a_subscriber_gets_no_pings() {
+    let transcript = conversation("claude-opus-5-6", 60, 400);
+    let with_key = audit_with(&Options::default(), std::slice::from_ref(&transcript));
+    assert_eq!(with_key.remedies[0].command, "tokwise run --cache auto --policy auto --provider-clearing -- AGENT");
+    assert_eq!(change_percent(&with_key, RemedyKind::Auto), 0.0);
+    assert!(change_percent(&with_key, RemedyKind::WarmCache) < -80.0);
+    assert!(!with_key.is_subscriber);
+
+    // With two hours between requests, only pings could keep the cache.
+    let slow = conversation("claude-opus-5-6", 60, 7_200);
+    let login = lines([json!({"type": "api-request-route", "credential": "login"})]);
+    let [with_key, subscriber] = [slow.clone(), slow + &login].map(|text| audit_with(&Options::default(), &[text]));
+    assert!(change_percent(&with_key, RemedyKind::WarmCache) < -50.0);
+    assert_eq!((subscriber.is_subscriber, change_percent(&subscriber, RemedyKind::WarmCache)), (true, 0.0));
+}
+
+#[test]
+fn an_agent_that_sends_no_marks_is_told_what_they_would_save() {
+    let as_input = conversation("claude-opus-5-6", 30, 400).replace(r#""input_tokens":0"#, r#""other":0"#);
+    let unmarked = as_input.replace("cache_creation_input_tokens", "input_tokens");
+    let audit = audit_with(&Options::default(), &[unmarked]);
+    assert_eq!(audit.replayed_input_usd, audit.reported_input_usd);
+    assert!(change_percent(&audit, RemedyKind::WarmCache) < -75.0);
 }
 
 #[test]

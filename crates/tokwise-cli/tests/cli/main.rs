@@ -3,6 +3,8 @@
 mod books;
 mod core;
 mod open_model;
+#[cfg(unix)]
+mod run;
 mod snapshots;
 
 use std::path::PathBuf;

@@ -1,6 +1,7 @@
 //! One suite for both stores, and what only a file can suffer.
 
 mod file;
+mod keeping;
 mod released;
 #[cfg(unix)]
 mod server;

@@ -44,13 +44,28 @@ impl Rig {
 
     /// Its ledger is `ledger.db` there, beside its spool.
     pub fn in_folder(folder: &std::path::Path, upstreams: Upstreams, options: Options) -> Self {
+        let chars = Tokwise::new().with_tokenizer(Arc::new(Encoding::Chars));
+        Self::start(folder, upstreams, Watcher::new(chars, options))
+    }
+
+    /// It keeps the cache warm, whose entries last this many seconds.
+    pub fn keeping(upstream: &Upstream, lifetime: u64) -> Self {
+        let models = format!("[models.claude-opus-4-6]\ncache_lifetime = {lifetime}");
+        let catalogue = tokwise::Catalogue::built_in().with_overrides(&models).unwrap();
+        let chars = Tokwise::new().with_catalogue(catalogue).with_tokenizer(Arc::new(Encoding::Chars));
+        let watcher = Watcher::new(chars, Options::off()).with_keeping(tokwise::keep::Options::auto());
+        let folder = tempfile::tempdir().unwrap();
+        let rig = Self::start(folder.path(), all_to(&upstream.url), watcher);
+        Self { _folder: Some(folder), ..rig }
+    }
+
+    fn start(folder: &std::path::Path, upstreams: Upstreams, watcher: Watcher) -> Self {
         let ledger = Ledger::at(folder.join("ledger.db")).unwrap();
         let notices = Arc::new(Mutex::new(Vec::new()));
         let gathered = notices.clone();
         let note = move |text: &str| gathered.lock().unwrap().push(text.to_owned());
 
-        let chars = Tokwise::new().with_tokenizer(Arc::new(Encoding::Chars));
-        let watcher = Watcher::new(chars, options).with_store(Arc::new(ledger.clone()));
+        let watcher = watcher.with_store(Arc::new(ledger.clone()));
         let writer = Writer::start(ledger.clone(), Some(folder.into()), note.clone());
         let meter = Meter::new(watcher, Some(writer)).with_listener(Arc::new(move |event| {
             if let Event::Notice(text) = event {

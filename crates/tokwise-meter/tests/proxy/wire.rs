@@ -90,14 +90,23 @@ pub struct Upstream {
 
 impl Upstream {
     pub fn start(answer: impl Fn(&mut TcpStream) + Send + 'static) -> Self {
+        Self::serve(move |_, stream| answer(stream))
+    }
+
+    /// It answers each request with the bytes that `answer` gives for it.
+    pub fn answering(answer: impl Fn(&Message) -> Vec<u8> + Send + 'static) -> Self {
+        Self::serve(move |request, stream| drop(stream.write_all(&answer(request))))
+    }
+
+    fn serve(answer: impl Fn(&Message, &mut TcpStream) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let upstream = Self { url: format!("http://{}", listener.local_addr().unwrap()), seen: Arc::default() };
         let seen = upstream.seen.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let request = Message::read(&stream);
-                seen.lock().unwrap().push(request);
-                answer(&mut stream);
+                seen.lock().unwrap().push(request.clone());
+                answer(&request, &mut stream);
             }
         });
         upstream
