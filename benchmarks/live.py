@@ -76,10 +76,10 @@ def growing_conversation(port: int, name: str) -> float:
 
 def latency(home: Path, server: Any, *ledger: str) -> None:
     direct = growing_conversation(int(server.url.rpartition(":")[2]), "direct")
-    for policy in ("off", "auto"):
-        with processes.Proxy(home, server, "--policy", policy, *ledger) as proxy:
-            added = growing_conversation(proxy.port, policy) - direct
-            print(f"proxy, policy {policy}: {added:+.2f} ms on the median request of 600 KB ({direct:.2f} ms direct)")
+    for flags in ("--policy off", "--policy auto", "--cache auto", "--cache auto --policy auto --provider-clearing"):
+        with processes.Proxy(home, server, *flags.split(), *ledger) as proxy:
+            added = growing_conversation(proxy.port, flags) - direct
+            print(f"proxy {flags}: {added:+.2f} ms on the median request of 600 KB ({direct:.2f} ms direct)")
 
 
 def load(home: Path, server: Any) -> None:

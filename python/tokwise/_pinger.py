@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # A timer stands still while a laptop sleeps, so the wall clock is read again at least this often, in seconds.
 _LONGEST_NAP = 5.0
+# At the end, the pings that are under way get this many seconds to be answered and booked.
+_LAST_WAIT = 5.0
 
 
 class Pinger:
@@ -26,6 +28,13 @@ class Pinger:
         self._send = weakref.WeakMethod(send)
         self._changed = threading.Condition()
         self._is_running = False
+        self._under_way: list[threading.Thread] = []
+
+    def wait_for_answers(self) -> None:
+        deadline = time.monotonic() + _LAST_WAIT
+        for thread in self._under_way:
+            if thread is not threading.current_thread():
+                thread.join(max(0, deadline - time.monotonic()))
 
     def wake(self) -> None:
         """Call it whenever a request or a ping has been settled."""
@@ -43,7 +52,9 @@ class Pinger:
         send = self._send()
         # Each has a thread, so that a slow answer makes no other ping late.
         for ping in self._meter.pings(None):
-            threading.Thread(target=send, args=[ping], name="tokwise-ping", daemon=True).start()
+            thread = threading.Thread(target=send, args=[ping], name="tokwise-ping", daemon=True)
+            thread.start()
+            self._under_way = [*filter(threading.Thread.is_alive, self._under_way), thread]
         _live.log_notices(self._meter)
 
     def _wait_until_due(self) -> bool:

@@ -85,11 +85,11 @@ class Transport:
         with self._lock:
             if self._open is None:
                 meter = _native.Meter(self._setup)
-                self._open = meter, weakref.finalize(self, _live.finish, meter)
                 if self._can_ping:
                     from tokwise._pinger import Pinger
 
                     self._pinger = Pinger(meter, self._ping)
+                self._open = meter, weakref.finalize(self, _finish, meter, self._pinger)
             return self._open[0]
 
     def _client(self, request: Any, kind: str) -> Any:
@@ -277,6 +277,8 @@ class Transport:
 
     def close(self) -> None:
         """Closes the sync connections, ends the pings, and books what is queued. The end of the process books it too."""
+        if self._pinger:
+            self._pinger.wait_for_answers()
         if client := self._clients.pop("Client", None):
             client.close()
         self._flush()
@@ -313,6 +315,12 @@ def _note_failure(error: BaseException, request: Any, exchange: _native.Exchange
     library = _library(request)
     if exchange and not isinstance(error, tuple(getattr(library, name) for name in _NOT_SENT)):
         exchange.await_answer()
+
+
+def _finish(meter: _native.Meter, pinger: Pinger | None) -> None:
+    if pinger:
+        pinger.wait_for_answers()
+    _live.finish(meter)
 
 
 def _client(kind: str, policy: PolicyName, options: dict[str, Any]) -> Any:

@@ -7,7 +7,7 @@ from tokwise._inputs import as_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterable, Mapping
     from datetime import datetime
     from os import PathLike
 
@@ -80,7 +80,8 @@ class Watcher:
         setup = _live.setup(rule, cache=cache, risk_usd=risk_usd, ledger=ledger, labels=labels, tokenizer=tokenizer)
         self._meter = _native.Meter(setup)
         self._clock = _Clock()
-        self._finish = weakref.finalize(self, _finish, self._meter, self._clock)
+        self._sent: weakref.WeakSet[Sent] = weakref.WeakSet()
+        self._finish = weakref.finalize(self, _finish, self._meter, self._clock, self._sent)
 
     def send(
         self, body: object, *, at: datetime, url: str = "", model: str | None = None, has_api_key: bool = True
@@ -94,7 +95,9 @@ class Watcher:
         second = self._clock.read(at)
         exchange = self._meter.prepare_body(written, model=model, url=url, has_api_key=has_api_key, at=second)
         _live.log_notices(self._meter)
-        return Sent(self._meter, exchange, written)
+        sent = Sent(self._meter, exchange, written)
+        self._sent.add(sent)
+        return sent
 
     @property
     def next_ping_at(self) -> datetime | None:
@@ -107,12 +110,13 @@ class Watcher:
 
     def pings(self, *, at: datetime) -> list[Sent]:
         """The pings to send at once, each with the headers of its conversation's last request. There may be none."""
-        pings = self._meter.pings(self._clock.read(at))
+        pings = [Sent(self._meter, ping, b"") for ping in self._meter.pings(self._clock.read(at))]
         _live.log_notices(self._meter)
-        return [Sent(self._meter, ping, b"") for ping in pings]
+        self._sent.update(pings)
+        return pings
 
     def close(self) -> None:
-        """Ends the pings, and books what is queued. The end of the process does so too."""
+        """Ends the pings, and books what is queued or unsettled. The end of the process does so too."""
         self._finish()
 
     def __enter__(self) -> Watcher:
@@ -134,5 +138,8 @@ class _Clock:
         return moment.timestamp()
 
 
-def _finish(meter: _native.Meter, clock: _Clock) -> None:
+def _finish(meter: _native.Meter, clock: _Clock, under_way: Iterable[Sent]) -> None:
+    for sent in list(under_way):
+        if sent._exchange:
+            _live.book(meter, sent._exchange)
     _live.finish(meter, clock.latest)

@@ -10,6 +10,8 @@ use crate::exchange::LARGEST_BODY;
 /// A response, read as its bytes pass.
 pub struct Answer {
     pub(crate) status: u16,
+    /// Its headers have come.
+    pub(crate) has_begun: bool,
     encoding: String,
     /// Compressed bytes are kept, and unpacked only once the client has them all.
     compressed: Vec<u8>,
@@ -19,12 +21,12 @@ pub struct Answer {
 impl Answer {
     /// `encoding` is its `Content-Encoding`, or empty.
     pub fn new(status: u16, encoding: &str) -> Self {
-        Self { status, encoding: encoding.into(), compressed: Vec::new(), reader: UsageReader::new() }
+        Self { status, has_begun: true, encoding: encoding.into(), compressed: Vec::new(), reader: UsageReader::new() }
     }
 
     /// Stands for the answer until its headers come. A request that ends before them may still have been billed.
     pub fn awaited() -> Self {
-        Self::new(200, "")
+        Self { has_begun: false, ..Self::new(200, "") }
     }
 
     /// Takes its next bytes, as they travel.

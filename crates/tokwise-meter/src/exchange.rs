@@ -325,6 +325,7 @@ impl Meter {
                 .inspect(|books| books.book(entry.at(at).labelled(&envelope.labels).in_session(session)));
         };
         let catalogue = self.watcher.tokwise().catalogue();
+        let has_begun = answer.has_begun;
         let outcome = match (answer.usage(), pending) {
             (Some(usage), Some(pending)) => pending.settle(usage, catalogue),
             (Some(mut usage), None) => {
@@ -345,7 +346,10 @@ impl Meter {
                     worst_case_by_remedy: sent.map(Pending::expected_loss_by_remedy).unwrap_or_default(),
                     is_ping: sent.is_some_and(Pending::is_ping),
                 };
-                pending.into_iter().for_each(Pending::settle_unreported);
+                // An answer that never began, as when we are told to end, is no fault of the provider's.
+                if let Some(pending) = pending.filter(|_| has_begun) {
+                    pending.settle_unreported();
+                }
                 self.tell(&Event::Unreported(&unreported));
                 return Settled::Unreported(unreported);
             }

@@ -90,6 +90,8 @@ fn codexs_own_provider_is_taken_over_and_a_variable_that_it_ignores_stays() {
     let said = run(&home, "", "codex", &[("OPENAI_BASE_URL", "http://other.invalid")]);
     assert_holds(&said, &[r#"-c model_providers.mine.base_url="P/v1""#, "OPENAI_BASE_URL=http://other.invalid"]);
 
+    assert!(!run(&home, "", "codex", &[]).contains("OPENAI_BASE_URL"));
+
     home.write(".codex/config.toml", "key = secret");
     let said = run(&home, "", "codex", &[]);
     assert_holds(&said, &["config.toml: ", "it is not known whether a setting there overrides ours"]);

@@ -81,7 +81,7 @@ pub fn watchers_share_one_margin_and_what_they_have_learned(location: &str) {
         ping.pending.settle(usage(false), watchers[0].tokwise().catalogue());
     }
     watchers.iter().for_each(|watcher| watcher.finish(at(300)));
-    for (name, second, notice) in [(6, 400, "stopped until"), (7, 9_000, "promised margin")] {
+    for (name, second, notice) in [(6, 400, "is stopped for"), (7, 9_000, "promised margin")] {
         let restarted = watcher(location);
         send(&restarted, name, 0, second);
         assert!(due_pings(&restarted).is_empty());
@@ -100,4 +100,13 @@ pub fn a_conversation_that_has_gone_on_elsewhere_gets_no_ping(location: &str) {
         assert_eq!(pings.len(), usize::from(answers_elsewhere == 0), "{answers} and {answers_elsewhere}");
         pings.into_iter().for_each(|ping| here.abandon(ping.pending));
     }
+}
+
+pub fn a_ping_that_is_under_way_hides_no_takeover(location: &str) {
+    let here = watcher(location);
+    (0..=1).for_each(|answers| _ = send(&here, 0, answers, 0));
+    let ping = due_pings(&here).remove(0);
+    send(&watcher(location), 0, 2, 276);
+    ping.pending.settle(usage(true), here.tokwise().catalogue());
+    assert_eq!(here.next_ping_at(), None);
 }

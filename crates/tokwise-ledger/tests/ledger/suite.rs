@@ -11,24 +11,21 @@ use tokwise::watch::{Outcome, Watcher};
 use tokwise::{Api, Catalogue, Encoding, Request, Tokwise, Usage};
 use tokwise_ledger::{Entry, Labels, Ledger, Query, Savings};
 
-use crate::call;
-use crate::keeping::{
-    a_conversation_that_has_gone_on_elsewhere_gets_no_ping, the_saving_is_summed_by_remedy,
-    watchers_share_one_margin_and_what_they_have_learned,
-};
+use crate::{call, keeping};
 
 type Case = fn(&str);
 
-pub const CASES: [(&str, Case); 11] = [
+pub const CASES: [(&str, Case); 12] = [
     ("idempotent", an_entry_is_booked_once),
     ("debt", debt_is_kept_for_each_source_over_its_whole_history),
     ("measured", unknown_figures_stay_unknown),
     ("sessions", requests_are_summed_by_the_clients_own_id),
     ("imported", an_import_run_twice_adds_nothing),
     ("memory", a_conversation_is_known_to_another_process),
-    ("remedies", the_saving_is_summed_by_remedy),
-    ("margin", watchers_share_one_margin_and_what_they_have_learned),
-    ("elsewhere", a_conversation_that_has_gone_on_elsewhere_gets_no_ping),
+    ("remedies", keeping::the_saving_is_summed_by_remedy),
+    ("margin", keeping::watchers_share_one_margin_and_what_they_have_learned),
+    ("elsewhere", keeping::a_conversation_that_has_gone_on_elsewhere_gets_no_ping),
+    ("race", keeping::a_ping_that_is_under_way_hides_no_takeover),
     ("crowd", eight_processes_that_start_at_once_lose_nothing),
     ("killed", a_killed_writer_leaves_every_committed_entry),
 ];

@@ -19,7 +19,7 @@ fn is_ping(request: &Message) -> bool {
     request.text().contains(r#""max_tokens":0"#)
 }
 
-/// It reads all of a request if the one before came within the lifetime, and otherwise writes all of it.
+/// It reads all of a marked request if the one before came within the lifetime, and otherwise writes all of it.
 fn provider(refuses: fn(&Message) -> bool) -> Upstream {
     let last_used: Mutex<Option<Instant>> = Mutex::default();
     Upstream::answering(move |request| {
@@ -29,7 +29,7 @@ fn provider(refuses: fn(&Message) -> bool) -> Upstream {
         let is_warm = last_used.lock().unwrap().replace(Instant::now()).is_some_and(|last| last.elapsed() < LIFETIME);
         let kind = if is_warm { "cache_read_input_tokens" } else { "cache_creation_input_tokens" };
         let mut usage = json!({"input_tokens": 0, "output_tokens": 0, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0});
-        usage[kind] = 16_000.into();
+        usage[if request.text().contains("cache_control") { kind } else { "input_tokens" }] = 16_000.into();
         wire::response(200, &[], json!({"type": "message", "usage": usage}).to_string().as_bytes())
     })
 }
@@ -109,7 +109,7 @@ fn a_refused_ping_is_the_last_and_the_user_is_told() {
     }
     assert_eq!(Vec::from_iter(upstream.seen().iter().map(is_ping)), [false, true, false]);
     let notices = rig.stop().join("\n");
-    assert!(notices.contains("pinging the cache has not worked for claude-opus-4-6 at 127.0.0.1:"), "{notices}");
+    assert!(notices.contains("pinging the cache is stopped for claude-opus-4-6 at 127.0.0.1:"), "{notices}");
 }
 
 #[test]

@@ -115,6 +115,17 @@ impl Comparison {
         if self.is_needless { Pair { untouched: Bill::default(), ..bills } } else { bills }
     }
 
+    /// The sent bill if the provider reads nothing from its cache, and clears nothing that it is asked to.
+    pub fn bill_at_worst(&self) -> Bill {
+        let is_steered = |block: &Block| block.cleared_payload == Block::CLEARED_BY_PROVIDER;
+        if !self.blocks.iter().any(is_steered) {
+            return self.prompts.sent.bill(None, &self.terms);
+        }
+        let mut whole = self.prompts.untouched.clone();
+        whole.marks.clone_from(&self.prompts.sent.marks);
+        whole.bill(None, &self.terms)
+    }
+
     /// The bills that the model expects.
     pub fn bills(&self) -> Pair<Bill> {
         let hits = self.hit_items();

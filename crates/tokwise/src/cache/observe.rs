@@ -68,6 +68,8 @@ pub(crate) struct Observation {
     pub has_settled_sizes: bool,
     /// An entry that we were sure of was gone, so others may be gone too.
     pub has_lost_an_entry: bool,
+    /// An entry of the conversation's own was read after it should have expired.
+    pub has_outlasted: bool,
     /// The forecast was wrong enough to change a later decision.
     pub is_surprise: bool,
     pub(super) habits: Habits,
@@ -82,6 +84,7 @@ impl Observation {
             bills: Pair { sent, untouched: sent },
             has_settled_sizes: false,
             has_lost_an_entry: false,
+            has_outlasted: false,
             is_surprise: false,
             habits: receipt.habits,
         };
@@ -218,6 +221,7 @@ impl Observation {
         // Other conversations keep a shared opening warm, but they do not share a tool's result.
         let is_own_history = blocks[..=found.item].iter().any(|block| block.is_result);
         if let Some(idle) = idle.filter(|&idle| is_own_history && idle >= terms.most_seconds(found.lifetime)) {
+            self.has_outlasted = true;
             self.habits.may_last = idle.saturating_mul(OUTLASTING_FACTOR);
             terms.allow_for(self.habits.may_last);
         }

@@ -34,7 +34,7 @@ impl Promise {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Account {
     bills: Pair<f64>,
-    /// By the watcher that holds it.
+    /// By the watcher that holds it, or by the conversation for which a watcher has left it behind.
     claims: BTreeMap<u64, Claim>,
     /// By a hash of the remedy, the host and the model.
     standings: BTreeMap<u64, Standing>,
@@ -45,6 +45,8 @@ pub(crate) struct Account {
 pub(crate) struct Claim {
     pub usd: f64,
     pub until: i64,
+    /// The part that was staked on something under way. If the claim lapses, that is taken for lost.
+    pub under_way: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -59,6 +61,8 @@ struct Standing {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Verdict {
     Worked,
+    /// Its credits so far may have been unearned, so the next failure stops it.
+    Doubted,
     /// `first_stop` is the seconds for which it is stopped the first time.
     Failed {
         at: i64,
@@ -72,23 +76,28 @@ impl Account {
         self.bills.untouched += bills.untouched;
     }
 
-    /// Gives up a watcher's claim, and returns the margin that no other watcher has claimed.
-    pub fn release(&mut self, watcher: u64, promise: Promise, now: i64) -> f64 {
-        self.claims.retain(|holder, claim| *holder != watcher && now < claim.until);
-        STAKEABLE * promise.usd + promise.earned_by(self.bills)
-            - self.claims.values().map(|claim| claim.usd).sum::<f64>()
+    /// Gives up the claims that `is_own` picks by their holder, and returns the margin that nobody else has claimed.
+    pub fn release(&mut self, is_own: impl Fn(u64) -> bool, promise: Promise, now: i64) -> f64 {
+        self.claims.retain(|&holder, _| !is_own(holder));
+        for (_, lapsed) in self.claims.extract_if(.., |_, claim| now >= claim.until) {
+            self.bills.sent += lapsed.under_way;
+        }
+        let claimed: f64 = self.claims.values().map(|claim| claim.usd).sum();
+        STAKEABLE * promise.usd + promise.earned_by(self.bills) - claimed
     }
 
-    pub fn claim(&mut self, watcher: u64, claim: Claim) {
+    pub fn claim(&mut self, holder: u64, claim: Claim) {
         if claim.usd > 0.0 {
-            self.claims.insert(watcher, claim);
+            self.claims.insert(holder, claim);
         }
     }
 
     pub fn judge(&mut self, subject: u64, verdict: Verdict) {
         if self.standings.len() >= MOST_STANDINGS && !self.standings.contains_key(&subject) {
             let least_missed = self.standings.iter().min_by_key(|(_, standing)| standing.stopped_until);
-            least_missed.map(|(&subject, _)| subject).inspect(|subject| _ = self.standings.remove(subject));
+            if let Some((&dropped, _)) = least_missed {
+                self.standings.remove(&dropped);
+            }
         }
         let standing = self.standings.entry(subject).or_default();
         match verdict {
@@ -97,6 +106,7 @@ impl Account {
                 standing.stops = 0;
             }
             Verdict::Worked => standing.trust += 1,
+            Verdict::Doubted => standing.trust = 0,
             // A request that was under way when the remedy was stopped shows nothing new.
             Verdict::Failed { at, .. } if at < standing.stopped_until => {}
             Verdict::Failed { .. } if standing.trust >= TRUST_A_FAILURE => standing.trust -= TRUST_A_FAILURE,

@@ -45,7 +45,10 @@ impl Upkeep {
         let Comparison { prompts, terms, tariff, .. } = request;
         let mark = prompts.sent.marks.last().filter(|mark| prompts.sent.may_reach_minimum(mark.item, terms))?;
         let ping = tariff.weight(prompts.sent.bill(Some(mark.item), terms));
-        let miss = tariff.weight(prompts.sent.bill(None, terms)) - ping - worth_of_cold;
+        // An earlier mark of the long lifetime keeps its part without our pings.
+        let lasting =
+            prompts.sent.marks.iter().rfind(|earlier| earlier.lifetime != mark.lifetime).map(|earlier| earlier.item);
+        let miss = tariff.weight(prompts.sent.bill(lasting, terms)) - ping - worth_of_cold;
         Some(Self { schedule: Schedule::of(terms, mark.lifetime), ping, miss })
     }
 

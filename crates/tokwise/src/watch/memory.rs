@@ -103,13 +103,16 @@ impl Conversations {
             && store.recall(&Query::of_root(root)).is_ok_and(|latest| !latest.as_ref().is_some_and(is_later))
     }
 
-    /// A conversation's first requests have families of their own, so the watcher that sent one of them would not find
-    /// the request that follows. If that watcher is another, this leaves it a sign.
+    /// Tells the watcher that sent the previous request to end its pings, if that is another one. It must come before
+    /// the next record is stored, which has to be its family's newest.
     pub fn note_takeover(&self, previous: &Record, next: &Contents) {
-        let Keys { head, .. } = previous.keys();
-        let is_ours = || self.recent.recall(&Query::of_head(head)).is_some();
-        if previous.0.active_at.is_some() && previous.0.family != next.family && !is_ours() {
-            self.share(&Record(Arc::new(Contents { active_at: next.active_at, ..Contents::clone(&previous.0) })));
+        let is_ours = || {
+            let own = self.recent.recall(&Query::of_head(previous.0.head()));
+            own.is_some_and(|own| own.0.active_at == previous.0.active_at)
+        };
+        if previous.0.may_get_pings && !is_ours() {
+            let taken = Contents { active_at: next.active_at, may_get_pings: false, ..Contents::clone(&previous.0) };
+            self.share(&Record(Arc::new(taken)));
         }
     }
 

@@ -25,29 +25,25 @@ mod pending;
 mod prepare;
 mod recent;
 mod record;
+mod send;
 mod settle;
 mod store;
 
 use std::any::Any;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use history::History;
 use keeper::Keeper;
 pub use keeper::Ping;
 use memory::Conversations;
 pub use outcome::Outcome;
 pub use pending::Pending;
-use pending::Sent;
-use prepare::Prepared;
 pub use record::Record;
-use settle::SentRequest;
 pub use store::{Keys, Query, Revision, Store};
 
 use crate::keep::{self, Promise};
-use crate::prune::{Options, Outline, Policy, Reason, Restraint};
+use crate::prune::{Options, Policy, Reason};
 use crate::{Request, Result, Tokwise};
 
 /// The memory of many conversations, and the policy for all of them. It may be used from many threads.
@@ -163,11 +159,11 @@ impl Watcher {
     /// # Errors
     /// As for `send`.
     pub fn send_from(&self, sender: &Sender, request: &Request, at: Timestamp) -> Result<Outgoing> {
-        self.send_with(
-            request,
-            Options { at, ..self.options.clone() },
-            self.keeper.as_ref().map(|keeper| (keeper, sender)),
-        )
+        let options = Options { at, ..self.options.clone() };
+        match &self.keeper {
+            Some(keeper) => self.send_with_bets(request, options, keeper, sender),
+            None => self.send_without_bets(request, options),
+        }
     }
 
     /// As [`send`](Self::send), for a signed request, whose body must stay as it is.
@@ -176,75 +172,8 @@ impl Watcher {
     /// If the tokenizer fails.
     #[doc(hidden)]
     pub fn send_unedited(&self, request: &Request, at: Timestamp) -> Result<Outgoing> {
-        let outgoing = self.send_with(request, Options { at, ..Options::off() }, None)?;
+        let outgoing = self.send_without_bets(request, Options { at, ..Options::off() })?;
         Ok(Outgoing { reason: Reason::Signed, ..outgoing })
-    }
-
-    fn send_with(
-        &self,
-        request: &Request,
-        mut options: Options,
-        betting: Option<(&Arc<Keeper>, &Sender)>,
-    ) -> Result<Outgoing> {
-        options.has_ledgers_promise = betting.is_some();
-        let mut outline = self.outline(request, &options)?;
-        let history = History::of(&outline, prepare::link(request));
-        let contents = prepare::describe(&outline, &history, options.at);
-
-        // Before the first answer there is nothing to clear, and many unrelated requests may be alike.
-        let _turn = history.has_answer.then(|| self.conversations.lock(history.family));
-        let past = self.conversations.recall(&history, &contents);
-        let previous = past.previous().map(|(record, _)| record);
-        previous.inspect(|previous| self.conversations.note_takeover(previous, &contents));
-        if past.is_store_out_of_reach {
-            options.restraint = Restraint::NothingNew(Reason::StateOutOfReach);
-        }
-        let conversation = previous.map(|previous| previous.0.conversation);
-        let mut leeway =
-            betting.map(|(keeper, sender)| keeper.leeway(&outline, &contents, conversation, sender, &options));
-
-        // Each further round dares less than the one before, and the last has nothing that could be refused.
-        let (prepared, cover) = loop {
-            options.restraint = leeway.as_ref().map_or(options.restraint, |leeway| leeway.restraint);
-            let prepared = self.prepare(outline, &history, contents.clone(), &past, leeway.as_ref(), &options)?;
-            let cover =
-                betting.zip(leeway.as_ref()).map(|((keeper, _), leeway)| keeper.cover(&prepared, leeway, request));
-            if let Some(None) = cover {
-                leeway.iter_mut().for_each(|leeway| leeway.tighten());
-            } else if self.share(&prepared, past.is_store_out_of_reach) {
-                break (prepared, cover.flatten());
-            } else {
-                cover.flatten().into_iter().for_each(|cover| cover.withdraw());
-                options.restraint = Restraint::NothingNew(Reason::StateOutOfReach);
-                leeway.iter_mut().for_each(|leeway| leeway.restraint = options.restraint);
-            }
-            outline = self.outline(request, &options)?;
-        };
-        let SentRequest { record, forecast, receipt, .. } = &prepared.sent;
-        record.0.memory.family.simulator.share_opening(forecast, receipt, &self.conversations.shared_entries);
-        self.conversations.keep(record);
-
-        let bet = betting.zip(cover.zip(leeway)).map(|((keeper, sender), (cover, leeway))| {
-            Box::new(keeper.place(cover, leeway, &prepared, request, sender))
-        });
-        let Prepared { body, needs_beta_header, reason, notes, sent, .. } = prepared;
-        let pending = Pending(AssertUnwindSafe(Sent::Request(sent.into(), bet)));
-        Ok(Outgoing { body, needs_beta_header, reason, notes, pending })
-    }
-
-    /// Stores a request's record. Returns false if it has a new clearing that the next proxy cannot know of, and so
-    /// would undo.
-    fn share(&self, prepared: &Prepared, is_store_out_of_reach: bool) -> bool {
-        let is_shared = !is_store_out_of_reach && self.conversations.share(&prepared.sent.record);
-        is_shared || !prepared.clears_anew
-    }
-
-    /// Hashes and counts every item now, so that no other request has to wait for that.
-    fn outline<'a>(&self, request: &'a Request<'a>, options: &Options) -> Result<Outline<'a>> {
-        let mut outline = Outline::of(request, options, &self.tokwise)?;
-        outline.identify();
-        outline.sizes.total();
-        Ok(outline)
     }
 
     /// Notes that the provider did not answer, and so cached and billed nothing. What was cleared stays cleared.

@@ -13,8 +13,8 @@ use crate::{Catalogue, Usage};
 
 /// With these statuses a provider says that it does not take a request as it is written.
 const MALFORMED: [u16; 2] = [400, 422];
-/// These say nothing against pings as such: the key is void, or the provider is busy.
-const PASSING: [u16; 4] = [401, 408, 409, 429];
+/// These say nothing against pings as such: the key is void or out of credit, or the provider is busy.
+const PASSING: [u16; 6] = [401, 402, 403, 408, 409, 429];
 
 /// A request that is under way.
 // A panic cannot leave the watcher's memory half changed, since each change replaces a whole record.
@@ -87,8 +87,8 @@ impl Pending {
         }
     }
 
-    /// For a request that may have been billed, but whose response reported no usage. Its expected loss counts
-    /// against the promise. A ping counts as a whole write, and as a failure.
+    /// For a request whose response reported no usage. As where it is dropped unsettled, its expected loss counts
+    /// against the promise, and a ping counts as a whole write. A ping then also counts as a failure.
     pub fn settle_unreported(self) {
         if let Sent::Ping(ping) = self.0.0 {
             ping.settle_unreported();

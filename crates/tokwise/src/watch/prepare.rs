@@ -203,6 +203,7 @@ impl Watcher {
         let settled = Settled { first_new: first_unsettled, is_unchanged };
 
         past.place(&mut contents, options);
+        contents.may_get_pings = leeway.is_some_and(|leeway| leeway.can_ping);
         contents.memory = state.0;
         contents.cached = Cached::by(&forecast);
 

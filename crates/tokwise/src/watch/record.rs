@@ -44,8 +44,10 @@ pub(super) struct Contents {
     pub released_repeats: Vec<usize>,
     /// The provider never answered it.
     pub failed: bool,
-    /// When it was sent, or when another watcher went on from it into another family.
+    /// When it was sent, or when another watcher went on from it.
     pub active_at: Option<Timestamp>,
+    #[serde(default)]
+    pub may_get_pings: bool,
 }
 
 /// What a request left in the cache, by which a miss of the next one is found.

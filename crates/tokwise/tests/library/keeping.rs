@@ -7,7 +7,7 @@ use tokwise::prune::Options;
 use tokwise::watch::Ping;
 use tokwise::{Request, Usage};
 
-use crate::provider::{Dense, Quirk};
+use crate::provider::{Dense, Provider, Quirk};
 use crate::user::{DAY, Talk, User, keeping, marks, steered, watcher};
 
 fn user() -> User {
@@ -210,7 +210,10 @@ fn pings_that_fail_are_stopped_for_that_host_for_a_time_that_doubles() {
     }
     assert_eq!(days, [true, true, false, true, false]);
     let notices = user.watcher.take_notices().join("\n");
-    assert!(notices.contains("claude-opus-4-6 at gateway.invalid, so it is stopped until 2027-01-16"), "{notices}");
+    assert!(
+        notices.contains("claude-opus-4-6 at gateway.invalid until 2027-01-16 08:04 UTC: the provider refused"),
+        "{notices}"
+    );
     user.sender.host = "other.invalid".into();
     user.sender.user = "another".into();
     assert!(is_pinged(&mut user, 5));
@@ -261,8 +264,66 @@ fn a_refused_request_goes_again_without_our_marks_which_are_blamed_only_if_it_th
 fn pings_at_once_are_staked_as_whole_writes() {
     let mut user = user();
     (0..10).for_each(|talk| _ = user.send(Talk::new(talk).call("read", 60_000)));
-    // Each could cost 50 cents, and 2 % of the $5 so far adds little to the $2.
-    assert_eq!(due_pings(&mut user).len(), 3);
+    // Each could cost 50 cents and, at a host that is not trusted yet, 20 for an answer.
+    assert_eq!(due_pings(&mut user).len(), 2);
+}
+
+#[test]
+fn pings_that_read_their_entry_are_still_stopped_if_no_request_does() {
+    let mut user = user();
+    let mut talk = user.work(Talk::new(0), 2, 1_000, |_| 5);
+    user.wait(700);
+    user.provider.evict();
+    user.send(talk.call("read", 1_000));
+    assert_eq!((user.pings.len(), user.watcher.next_ping_at().is_some()), (2, true));
+    assert!(due_pings(&mut user).is_empty());
+}
+
+#[test]
+fn pings_are_stopped_where_an_entry_is_seen_to_outlast_them() {
+    let mut user = user();
+    let mut talk = user.work(Talk::new(0), 2, 1_000, |_| 5);
+    let bytes = talk.call("read", 1_000).written().to_string();
+    // The provider and its twin see no time pass, as if entries never expired.
+    let later = user.time() + jiff::SignedDuration::from_secs(2_000);
+    let outgoing = user.watcher.send(&Request::parse(bytes.as_bytes()).unwrap(), later).unwrap();
+    let outcome =
+        outgoing.pending.settle(user.provider.answer(&talk.written(), user.now), user.watcher.tokwise().catalogue());
+    assert!(outcome.saved_usd.unwrap().is_zero());
+    assert!(user.watcher.take_notices().concat().contains("keeps its cache longer than it says"));
+    assert!(due_pings(&mut user).is_empty());
+}
+
+#[test]
+fn a_gateway_that_adds_marks_of_its_own_gets_none_and_keeps_the_credit() {
+    let watcher = keeping();
+    let mut provider = Provider::new(100);
+    for question in 0..3 {
+        let mut talk = Talk::unmarked(0);
+        talk.body["messages"][0]["content"][0]["text"] = format!("Question {question}?").into();
+        for _ in 0..3 {
+            let outgoing = crate::bodies::send(&watcher, &talk.call("read", 2_000).written(), 0);
+            assert_eq!(outgoing.body, None);
+            let usage = provider.answer(&Talk { mark: Talk::new(0).mark, ..talk.clone() }.written(), 0);
+            assert!(outgoing.pending.settle(usage, watcher.tokwise().catalogue()).saved_usd.unwrap().is_zero());
+        }
+    }
+}
+
+#[test]
+fn no_ping_is_planned_for_an_hour_that_was_not_granted_or_for_a_tiny_tail_behind_one() {
+    let mut talk = Talk::new(0);
+    let granted = Provider::new(100).answer(&talk.written(), 0);
+    talk.mark = Some(json!({"type": "ephemeral", "ttl": "1h"}));
+    let watcher = keeping();
+    crate::bodies::send(&watcher, &talk.written(), 0).pending.settle(granted, watcher.tokwise().catalogue());
+    assert_eq!(watcher.next_ping_at(), None);
+
+    let mut user = user();
+    let mut body = talk.written();
+    body["messages"][0]["content"][0]["cache_control"] = json!({"type": "ephemeral"});
+    user.send_body(&body);
+    assert!(due_pings(&mut user).is_empty());
 }
 
 proptest! {

@@ -48,7 +48,8 @@ impl Summary {
                 outcome.usage.cache_read_tokens.inspect(|tokens| *self.cached.get_or_insert(0) += tokens);
                 outcome.usage.output_tokens.inspect(|tokens| *self.output.get_or_insert(0) += tokens);
                 self.cost += outcome.cost_usd.unwrap_or_default();
-                self.saved_tokens += i128::from(outcome.saved_tokens);
+                // This figure is to show what clearing has done, so the reads of pings stay out of it.
+                self.saved_tokens += if outcome.is_ping { 0 } else { i128::from(outcome.saved_tokens) };
                 self.saved = outcome
                     .saved_usd
                     .filter(|saved| !saved.is_zero())
@@ -113,7 +114,8 @@ impl Summary {
         if self.saved.is_some() || self.saved_tokens != 0 {
             let verb = if self.saved.is_some_and(|saved| saved.is_sign_negative()) { "lost" } else { "saved" };
             let amount = dollars(self.saved.map(|saved| saved.abs()));
-            facts.push(format!("{verb} {amount} ({})", fewer_tokens(self.saved_tokens)));
+            let tokens = (self.saved_tokens != 0).then(|| format!(" ({})", fewer_tokens(self.saved_tokens)));
+            facts.push(format!("{verb} {amount}{}", tokens.unwrap_or_default()));
         }
         if self.edited_unreported > 0 {
             let loss = Some(self.worst_case.abs()).filter(|loss| !loss.is_zero());

@@ -72,18 +72,15 @@ pub(in crate::watch) struct Answered<'a> {
 }
 
 impl Leeway {
-    /// Gives up the new bets first, and then those that are running.
-    pub fn tighten(&mut self) {
-        let has_new_bets = self.may_begin_long || self.restraint == Restraint::None;
+    /// The bets that are running may go on.
+    pub fn forbid_new(&mut self, reason: Reason) {
         self.may_begin_long = false;
-        if !has_new_bets {
-            self.forbid_all(Reason::NoMargin);
-        } else if self.restraint == Restraint::None {
-            self.restraint = Restraint::NothingNew(Reason::NoMargin);
+        if self.restraint == Restraint::None {
+            self.restraint = Restraint::NothingNew(reason);
         }
     }
 
-    fn forbid_all(&mut self, reason: Reason) {
+    pub fn forbid_all(&mut self, reason: Reason) {
         self.may_add_marks = false;
         self.may_begin_long = false;
         self.may_stay_long = false;
@@ -120,9 +117,9 @@ impl Keeper {
 
         if keeps_cache && conversation.is_some() && !request.tools.is_empty() {
             if !sender.has_api_key {
-                self.notice(NO_KEY.into());
+                self.notice(NO_KEY);
             } else if !request.caching.allows_a_ping {
-                self.notice(NO_PING.into());
+                self.notice(NO_PING);
             }
         }
         let has_set_lifetime = options.mark_lifetime.is_some();
@@ -133,7 +130,7 @@ impl Keeper {
             pauses: keeps_cache.then(|| self.lessons.of(audience)),
             can_ping: sender.has_api_key && request.caching.allows_a_ping && may(Remedy::Pings),
             has_known_preamble: sighting.is_some(),
-            may_add_marks: may(Remedy::Marks),
+            may_add_marks: may(Remedy::Marks) && !self.self_marking.contains_key(&venue.subject(Remedy::Marks)),
             may_begin_long: may_be_long,
             may_stay_long: may_be_long,
             restraint: if is_stopped { Restraint::NothingByProvider(Reason::Stopped) } else { options.restraint },
@@ -204,12 +201,12 @@ impl Keeper {
             body: prepared.body.as_deref().unwrap_or(request.body).into(),
             needs_beta_header: prepared.needs_beta_header,
             sender: sender.clone(),
+            most_output: request.most_output,
         });
         Bet { keeper: Arc::downgrade(self), stake: cover.stake, remedies: cover.remedies, leeway, wait, resend }
     }
 }
 
-/// At worst the provider reads nothing from its cache, and clears nothing that it is asked to.
 fn risk(prepared: &Prepared, is_long: bool, request: &Request, dollars_a_token: f64) -> Risk {
     let sent = &prepared.sent;
     let Comparison { prompts, terms, tariff, now, .. } = &sent.forecast;
@@ -218,9 +215,7 @@ fn risk(prepared: &Prepared, is_long: bool, request: &Request, dollars_a_token: 
     let factor = factors.filter_map(|factor| factor.to_f64()).fold(1.0, f64::max);
     let dollars = |bill| tariff.weight(bill) * dollars_a_token * factor;
 
-    let mut at_worst = if sent.is_steered { &prompts.untouched } else { &prompts.sent }.clone();
-    at_worst.marks.clone_from(&prompts.sent.marks);
-    let at_once = (dollars(at_worst.bill(None, terms)) - dollars(sent.forecast.bills_to_book().untouched)).max(0.0);
+    let at_once = (dollars(sent.forecast.bill_at_worst()) - dollars(sent.forecast.bills_to_book().untouched)).max(0.0);
 
     let last_mark = prompts.untouched.marks.last();
     let warm = prompts.untouched.bill(last_mark.map(|mark| mark.item), terms);
@@ -278,8 +273,11 @@ impl Bet {
         }
 
         let real = observation.bills.sent;
+        let comparison = &observation.comparison;
+        if comparison.prompts.untouched.marks.len() > request.forecast.prompts.untouched.marks.len() {
+            keeper.self_marking.insert(leeway.venue.subject(Remedy::Marks), ());
+        }
         if let Some(wait) = wait.filter(|_| real.cached() > 0) {
-            let comparison = &observation.comparison;
             if comparison.prompts.sent.has_mark_at(0) {
                 keeper.preambles.insert(leeway.preamble, Sighting { second: comparison.now, was_cached: true });
             }
@@ -291,6 +289,10 @@ impl Bet {
 
             let mut waits = locked(&keeper.waits);
             waits.begin(wait, real.cached(), outcome.usage.has_called);
+            // A ping on the schedule of the long lifetime would come far too late for an entry that got the short one.
+            let asks_for_long =
+                comparison.prompts.sent.marks.last().is_some_and(|mark| mark.lifetime == Lifetime::Long);
+            let resend = resend.filter(|_| !(asks_for_long && real.written_short > 0));
             if let Some((resend, upkeep)) = resend.zip(Upkeep::of(comparison, request.worth_of_cold)) {
                 let warm = Warm {
                     resend,
@@ -315,6 +317,13 @@ impl Bet {
             findings
                 .push((Remedy::ProviderClearing, Finding::Failed("the provider did not clear what it was asked to")));
             return findings;
+        }
+        let Comparison { now, terms, .. } = &request.forecast;
+        let is_long_expired =
+            |previous: &Record| now - previous.0.cached.expiry >= terms.usual_seconds(Lifetime::Short);
+        let has_outlasted = observation.has_outlasted && request.previous.as_ref().is_some_and(is_long_expired);
+        if has_outlasted && self.leeway.pauses.is_some() {
+            findings.extend([Remedy::Pings, Remedy::Lifetime].map(|remedy| (remedy, Finding::Needless)));
         }
         let real = observation.bills.sent;
         if self.remedies.contains(&Remedy::Lifetime) && real.written_short > 0 && real.written_long == 0 {

@@ -35,7 +35,9 @@ impl Lessons {
         let by_audience = locked(&self.by_audience);
         let lesson = by_audience.get(&audience);
         let mut pauses = lesson.map(|lesson| lesson.stored.clone()).unwrap_or_default();
-        lesson.and_then(|lesson| lesson.untold.as_ref()).inspect(|untold| pauses.add(untold));
+        if let Some(untold) = lesson.and_then(|lesson| lesson.untold.as_ref()) {
+            pauses.add(untold);
+        }
         pauses
     }
 

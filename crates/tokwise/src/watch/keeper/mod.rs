@@ -53,6 +53,8 @@ pub(super) struct Keeper {
     preambles: Cache<u64, Sighting>,
     /// By conversation: the remedies in a request that was refused. They are at fault if the next passes without them.
     suspects: Cache<u64, Vec<Remedy>>,
+    /// The hosts and models at which something caches requests without marks, as some gateways do.
+    self_marking: Cache<u64, ()>,
     notices: Mutex<Notices>,
 }
 
@@ -84,6 +86,8 @@ enum Finding {
     Refused,
     /// It has not had its effect, in this way.
     Failed(&'static str),
+    /// The cache lasts longer than stated, so the remedy earns nothing.
+    Needless,
 }
 
 /// Money that is at risk until a request or ping has ended. If it is dropped unsettled, its expected loss is booked,
@@ -139,6 +143,7 @@ impl Keeper {
             lessons_told_at: Mutex::default(),
             preambles: Cache::new(MOST_REMEMBERED),
             suspects: Cache::new(MOST_REMEMBERED),
+            self_marking: Cache::new(MOST_REMEMBERED),
             notices: Mutex::default(),
         }
     }
@@ -174,22 +179,28 @@ impl Keeper {
         }
     }
 
-    fn notice(&self, text: String) {
+    fn notice(&self, text: &str) {
+        self.notice_with_cause(text, None);
+    }
+
+    /// Each text is told once, whatever its cause.
+    fn notice_with_cause(&self, text: &str, cause: Option<&str>) {
         let mut notices = locked(&self.notices);
-        if notices.told.len() < MOST_REMEMBERED && notices.told.insert(text.clone()) {
-            notices.new.push(text);
+        if notices.told.len() < MOST_REMEMBERED && !notices.told.contains(text) {
+            notices.told.insert(text.into());
+            notices.new.push(cause.map_or(text.into(), |cause| format!("{text}: {cause}")));
         }
     }
 
     fn note_missing_prices(&self, venue: &Venue) {
-        self.notice(format!("{} has no known prices, so no bet on its cache can be held to the promise", venue.model));
+        self.notice(&format!("{} has no known prices, so no bet on its cache can be held to the promise", venue.model));
     }
 
     /// `None` if the margin does not bear the risk. `expected_loss` is booked where no usage is reported.
     fn stake(self: &Arc<Self>, risk: Risk, expected_loss: f64, now: i64) -> Option<Stake> {
         let mut purse = locked(&self.purse);
         if risk.at_once + risk.later > 0.0 && !purse.stake(risk, now) {
-            self.notice(if purse.is_store_out_of_reach { NO_STORE } else { NO_MARGIN }.into());
+            self.notice(if purse.is_store_out_of_reach { NO_STORE } else { NO_MARGIN });
             return None;
         }
         let bills = Pair { sent: expected_loss, untouched: 0.0 };
@@ -198,12 +209,16 @@ impl Keeper {
 
     /// Whether a remedy is stopped. If it is, the user is told.
     fn is_stopped(&self, remedy: Remedy, venue: &Venue, now: i64) -> bool {
+        self.tell_if_stopped(remedy, venue, "it has failed there", now)
+    }
+
+    fn tell_if_stopped(&self, remedy: Remedy, venue: &Venue, fault: &str, now: i64) -> bool {
         let until = locked(&self.purse).account(now).stopped_until(venue.subject(remedy), now);
         let Some(until) = until.and_then(|second| Timestamp::from_second(second).ok()) else { return false };
         let Venue { host, model } = venue;
         let at_host = if host.is_empty() { String::new() } else { format!(" at {host}") };
         let until = until.strftime("%Y-%m-%d %H:%M UTC");
-        self.notice(format!("{remedy} has not worked for {model}{at_host}, so it is stopped until {until}"));
+        self.notice_with_cause(&format!("{remedy} is stopped for {model}{at_host} until {until}"), Some(fault));
         true
     }
 
@@ -212,10 +227,13 @@ impl Keeper {
         let (verdict, fault) = match finding {
             Finding::Worked => return locked(&self.purse).judge(venue.subject(remedy), Verdict::Worked),
             Finding::Refused => (failure(FIRST_STOP_AFTER_A_REFUSAL), "the provider refused the request"),
+            Finding::Needless => {
+                locked(&self.purse).judge(venue.subject(remedy), Verdict::Doubted);
+                (failure(FIRST_STOP_AFTER_A_MISS), "the provider keeps its cache longer than it says")
+            }
             Finding::Failed(fault) => (failure(FIRST_STOP_AFTER_A_MISS), fault),
         };
         locked(&self.purse).judge(venue.subject(remedy), verdict);
-        self.notice(format!("{remedy} has failed for {}: {fault}", venue.model));
-        self.is_stopped(remedy, venue, now);
+        self.tell_if_stopped(remedy, venue, fault, now);
     }
 }

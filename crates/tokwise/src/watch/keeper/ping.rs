@@ -19,6 +19,9 @@ use crate::{Catalogue, Model, Usage};
 
 /// A ping that reads less than this share of its entry has not found it.
 const LEAST_READ_SHARE: f64 = 0.8;
+/// A gateway may take a limit of 0 for none, and answer. So until pings have worked there, each also stakes as much
+/// output as the request allowed, up to this.
+const MOST_STAKED_OUTPUT: u64 = 32_000;
 /// About the bytes that the model of the cache keeps for each item of a request.
 const BYTES_AN_ITEM: usize = 160;
 
@@ -43,6 +46,7 @@ pub(super) struct Resend {
     pub body: Box<[u8]>,
     pub needs_beta_header: bool,
     pub sender: Sender,
+    pub most_output: Option<u64>,
 }
 
 /// A cache entry that may get pings, with the request that wrote it.
@@ -111,14 +115,18 @@ impl Keeper {
         if !is_wanted {
             return None;
         }
-        let cold = warm.request.prompts.sent.bill(None, &warm.request.terms);
-        let Some(worst_case_usd) = cold.written_into(&warm.usage).input_cost(&warm.model, day_of(at)) else {
+        let is_trusted = locked(&self.purse).account(now).trust(warm.venue.subject(Remedy::Pings)) > 0;
+        let output = if is_trusted { 0 } else { warm.resend.most_output.unwrap_or(u64::MAX).min(MOST_STAKED_OUTPUT) };
+        let at_worst = Usage { output_tokens: Some(output), ..warm.request.bill_at_worst().written_into(&warm.usage) };
+        let day = day_of(at);
+        let Some((worst_case_usd, stake)) = at_worst.input_cost(&warm.model, day).zip(at_worst.cost(&warm.model, day))
+        else {
             self.note_missing_prices(&warm.venue);
             return None;
         };
         let body = ping_for(&warm.resend.body)?;
-        let at_once = f64::try_from(worst_case_usd).ok()?;
-        let stake = self.stake(Risk { at_once, until: now, ..Risk::default() }, at_once, now)?;
+        let risk = Risk { at_once: stake.try_into().ok()?, until: now, ..Risk::default() };
+        let stake = self.stake(risk, worst_case_usd.try_into().ok()?, now)?;
         Some(Ping {
             body,
             needs_beta_header: warm.resend.needs_beta_header,
@@ -183,19 +191,20 @@ impl SentPing {
         } else {
             (outcome.usage.output_tokens > Some(1)).then_some("the provider wrote an answer")
         };
-        // A first ping would find its entry even if pings did nothing.
-        let is_proof = warm.record.0.cached.was_pinged;
-        if let Some(finding) = fault.map(Finding::Failed).or(is_proof.then_some(Finding::Worked)) {
-            keeper.judge(Remedy::Pings, &warm.venue, finding, now);
+        // Only a request that reads the entry shows that pings work, so a ping earns no trust of its own.
+        if let Some(fault) = fault {
+            keeper.judge(Remedy::Pings, &warm.venue, Finding::Failed(fault), now);
         }
-        if real.cached() > 0 {
+        // The conversation may have gone on elsewhere meanwhile, and our record must not hide that.
+        let is_still_waiting = conversations.is_still_waiting(&warm.record);
+        if real.cached() > 0 && is_still_waiting {
             warm.record = conversations.amend(&warm.record, true, |contents| {
                 contents.memory.family.simulator.note_ping(&warm.request, now, warm.request.tariff.weight(real));
                 contents.cached.expiry = now + warm.upkeep.schedule.expiry as i64;
                 contents.cached.was_pinged = true;
             });
         }
-        if fault.is_none() {
+        if fault.is_none() && is_still_waiting {
             warm.used_at = at;
             locked(&keeper.waits).keep(wait, warm);
         }

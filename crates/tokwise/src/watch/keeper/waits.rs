@@ -108,7 +108,9 @@ impl Waits {
         }
         let earlier = self.by_conversation.remove(&conversation);
         let has_clients_pings = is_clients_ping || earlier.as_ref().is_some_and(|wait| wait.has_clients_pings);
-        earlier.into_iter().for_each(|wait| wait.end(arrival, lessons));
+        if let Some(wait) = earlier {
+            wait.end(arrival, lessons);
+        }
         if is_first {
             let young = self.by_conversation.values_mut().filter(|wait| wait.seconds(at) < wait.schedule.due);
             young.filter(|wait| wait.audience == audience).for_each(|wait| wait.situation.is_overtaken = true);
@@ -117,7 +119,9 @@ impl Waits {
         let prompt = &request.prompts.untouched;
         let item = request.prompts.sent.marks.last().map_or(prompt.prefixes.len() - 1, |mark| mark.item);
         let later_tokens = (!is_first).then(|| prompt.total());
-        later_tokens.inspect(|&tokens| lessons.note(audience, |pauses| pauses.note_later_request(tokens)));
+        if let Some(tokens) = later_tokens {
+            lessons.note(audience, |pauses| pauses.note_later_request(tokens));
+        }
         let wait = Wait {
             serial: id.serial,
             audience,
@@ -134,8 +138,10 @@ impl Waits {
             warm: None,
         };
         self.by_conversation.insert(conversation, wait);
-        if self.by_conversation.len() > MOST_WAITS {
-            self.oldest(|_| true).inspect(|conversation| _ = self.by_conversation.remove(conversation));
+        if self.by_conversation.len() > MOST_WAITS
+            && let Some(oldest) = self.oldest(|_| true)
+        {
+            self.by_conversation.remove(&oldest);
         }
         id
     }

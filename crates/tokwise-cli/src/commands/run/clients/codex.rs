@@ -43,6 +43,8 @@ pub(super) fn plan(plan: &mut Plan, arguments: &Arguments) {
     }
     match (first_with(&files, &pointer), provider) {
         (Some((path, url)), _) => {
+            // The programs that Codex starts must not take OpenAI's key to this gateway.
+            plan.leaves.push(OPENAI_BASE_URL);
             let source = format!("{}: {key}", path.display());
             plan.gateway = Some(Gateway { provider: Provider::OpenAi, url: url.into(), source });
         }
