@@ -62,7 +62,7 @@ def poster(port: int) -> Callable[[str], None]:
     connection = HTTPConnection("127.0.0.1", port)
 
     def post(body: str) -> None:
-        connection.request("POST", "/v1/messages", body)
+        connection.request("POST", "/v1/messages", body, {"x-api-key": "made-up"})
         assert b"Hello" in connection.getresponse().read()
 
     return post

@@ -27,7 +27,7 @@ def listing(file: int) -> str:
 def lines(number: int, requests: int) -> Iterator[dict[str, Any]]:
     chance = random.Random(number)
     now = datetime(2026, 11, 23, 9, tzinfo=UTC) + timedelta(days=chance.randrange(28))
-    model, project = chance.choice(["claude-opus-4-5", "claude-sonnet-4-5"]), chance.choice(PROJECTS)
+    model, project = chance.choice(["claude-opus-5-6", "claude-sonnet-5-6"]), chance.choice(PROJECTS)
     size, cached = 18_000, 0
     files_read = [0]
 

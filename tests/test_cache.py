@@ -40,8 +40,10 @@ def test_a_watcher_pings_in_the_callers_time_and_books_each_remedy(home):
         outcome = ping.settle(answer(read=10_000))
         assert (outcome.is_ping, outcome.saved_by_remedy) == (True, {"pings": Decimal("-0.005")})
 
-        later = watcher.send(marked(2), at=START + timedelta(seconds=400))
-        assert later.settle(answer(read=10_000, written=10_000)).saved_usd == Decimal("0.0575")
+        body = marked(1)
+        body["messages"] += [{"role": "assistant", "content": "Read."}, {"role": "user", "content": "Thanks."}]
+        later = watcher.send(body, at=START + timedelta(seconds=400))
+        assert later.settle(answer(read=10_000, written=10)).saved_usd == Decimal("0.0575")
     assert watcher.next_ping_at is None
     [pings] = savings(home, "--by", "remedy", "--until", "2026-12-02")["remedy_rows"]
     assert (pings["key"], pings["earned_usd"], pings["cost_usd"]) == ("pings", "0.0575", "0.005")

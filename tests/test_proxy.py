@@ -98,7 +98,7 @@ def test_run_keeps_the_users_upstream_and_passes_on_the_exit_status(home, upstre
     )
     assert done.returncode == 7
     # The mock reports no cache figures, so no share is shown.
-    assert done.stderr == "tokwise: 1 request; 1,000 tokens in, 20 out; $0.0055 at list prices\n"
+    assert done.stderr.splitlines()[1:] == ["tokwise: 1 request; 1,000 tokens in, 20 out; $0.0055 at list prices"]
 
 
 def agent_that_sends(body, then=""):
@@ -111,7 +111,7 @@ urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", {json.
 def test_run_ends_by_saying_why_nothing_was_cleared(home, upstream):
     agent = agent_that_sends(conversation("a", 2))
     done = tokwise(home, "run", "--policy", "auto", "--upstream", upstream.url, "--", sys.executable, "-c", agent)
-    why, summary = done.stderr.splitlines()
+    _, why, summary = done.stderr.splitlines()
     assert why.startswith("Nothing was cleared: every result is") and "--keep-requests" in why
     assert summary.startswith("tokwise: 1 request")
 

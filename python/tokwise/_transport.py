@@ -276,7 +276,7 @@ class Transport:
                 finish()
 
     def close(self) -> None:
-        """Closes the sync connections, ends the pings, and books what is queued. The end of the process books it too."""
+        """Closes the sync connections, ends the pings, and books what is queued, as the end of the process does."""
         if self._pinger:
             self._pinger.wait_for_answers()
         if client := self._clients.pop("Client", None):

@@ -1,6 +1,6 @@
 //! What a watcher would have known of the user at the start of each thread: the pauses in the threads before it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tokwise::cache::{Lifetime, Terms};
 use tokwise::keep::{Pauses, Situation};
@@ -13,7 +13,7 @@ use crate::thread::Thread;
 #[derive(Clone)]
 pub(crate) struct Habits {
     pub pauses: Pauses,
-    /// The agent signs in with a subscription, whose terms allow no pings.
+    /// The thread is taken to run under a subscription, whose terms allow no pings.
     pub is_subscriber: bool,
     /// Some thread of the user's is on a prefix-bound model, where only the provider can clear.
     pub has_bound_model: bool,
@@ -25,22 +25,16 @@ pub(crate) struct Habits {
 pub(crate) fn of_all(threads: &[Thread], catalogue: &Catalogue) -> Vec<Option<Habits>> {
     let mut in_order: Vec<usize> = (0..threads.len()).collect();
     in_order.sort_by_key(|&index| (threads[index].requests.first().and_then(|first| first.at), &threads[index].id));
-    // A user's plan may have changed, and the advice is for the present one.
-    let newest_sign = |agent: &str| {
-        let own = in_order.iter().rev().map(|&index| &threads[index]).filter(|thread| thread.agent == agent);
-        own.filter(|thread| !thread.is_sub_agent()).find_map(shows_a_login)
-    };
+    let logins = Logins::of(in_order.iter().map(|&index| &threads[index]));
     let models: Vec<Vec<&Model>> = threads.iter().map(|thread| models_to_keep_warm(thread, catalogue)).collect();
     let has_bound_model = models.iter().flatten().any(|model| model.prefix_bound);
-    let mut subscribers = BTreeMap::new();
     let mut of_agents = Pauses::default();
     let mut of_sub_agents = Pauses::default();
     let mut all: Vec<Option<Habits>> = vec![None; threads.len()];
     for &index in &in_order {
         let thread = &threads[index];
         let Some(model) = models[index].first() else { continue };
-        let is_subscriber =
-            *subscribers.entry(thread.agent).or_insert_with(|| newest_sign(thread.agent).unwrap_or(false));
+        let is_subscriber = logins.has_login(thread);
         let learned = if thread.is_sub_agent() { &mut of_sub_agents } else { &mut of_agents };
         let habits = |pauses: Pauses| Habits {
             pauses,
@@ -63,10 +57,28 @@ fn models_to_keep_warm<'c>(thread: &Thread, catalogue: &'c Catalogue) -> Vec<&'c
     listed.filter(|model| Terms::of(model, catalogue).can_be_retimed()).collect()
 }
 
-/// Where the transcript does not state it, the hour shows it: Claude Code asks for that only under a subscription.
-fn shows_a_login(thread: &Thread) -> Option<bool> {
-    let has_written = thread.requests.iter().any(|request| request.figures.written > Some(0));
-    thread.has_login.or(has_written.then(|| lifetime(thread) == Lifetime::Long))
+/// What the transcripts show of subscriptions.
+#[derive(Default)]
+struct Logins<'t> {
+    /// By agent, what its newest transcript states. A plan may have changed, and the advice is for the present one.
+    stated: BTreeMap<&'t str, bool>,
+    /// The sessions that have the hour, which Claude Code asks for under a subscription. Its sub-agents never do.
+    with_the_hour: BTreeSet<&'t str>,
+}
+
+impl<'t> Logins<'t> {
+    fn of(oldest_first: impl Iterator<Item = &'t Thread>) -> Self {
+        let mut logins = Self::default();
+        for thread in oldest_first {
+            logins.stated.extend(thread.has_login.map(|has_login| (thread.agent, has_login)));
+            logins.with_the_hour.extend((lifetime(thread) == Lifetime::Long).then(|| thread.session()));
+        }
+        logins
+    }
+
+    fn has_login(&self, thread: &Thread) -> bool {
+        self.stated.get(thread.agent).copied().unwrap_or_else(|| self.with_the_hour.contains(thread.session()))
+    }
 }
 
 /// How the pause after a request begins.

@@ -28,9 +28,13 @@ pub(crate) struct Thread {
 }
 
 impl Thread {
-    /// A sub-agent's id follows its parent's.
+    /// Its id, or for a sub-agent its parent's, with which its own begins.
+    pub fn session(&self) -> &str {
+        self.id.split_once('/').map_or(&self.id, |(parent, _)| parent)
+    }
+
     pub fn is_sub_agent(&self) -> bool {
-        self.id.contains('/')
+        self.session() != self.id
     }
 }
 

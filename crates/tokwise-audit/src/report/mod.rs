@@ -33,7 +33,7 @@ pub struct Audit {
     pub dearest_results: Vec<DearResult>,
     /// What would have helped, best first.
     pub remedies: Vec<Remedy>,
-    /// The transcripts show a subscription's login, so no pings are replayed for that agent.
+    /// Some conversations show a subscription's login, so no pings are replayed for them.
     pub is_subscriber: bool,
     /// The input bill of the replayed requests, as reported.
     pub reported_input_usd: Option<Decimal>,

@@ -186,7 +186,7 @@ pub fn replay_notes(audit: &Audit) -> Vec<String> {
     );
     let has_pings = audit.remedies.iter().any(|remedy| remedy.kind == RemedyKind::WarmCache);
     let pings = has_pings.then_some(if audit.is_subscriber {
-        "The transcripts show a subscription, whose terms allow no pings, so none are replayed."
+        "Conversations that show a subscription are replayed without pings, which its terms do not allow."
     } else {
         "A warm cache is net of its pings. They need an API key: a subscription gets none, and gains less."
     });

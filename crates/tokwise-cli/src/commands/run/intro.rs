@@ -46,7 +46,8 @@ fn for_any_model(options: &Options, keeps_cache: bool) -> String {
         (options.mark_lifetime.is_some(), "sets the lifetime of Claude's cache"),
         (options.provider_clearing, "has Anthropic do the clearing for Claude"),
     ];
-    format!("it {}", sentence(&actions))
+    let hint = if keeps_cache { "" } else { "; --cache auto would keep Claude's cache warm" };
+    format!("it {}{hint}", sentence(&actions))
 }
 
 fn that_hold<'t>(statements: &[(bool, &'t str)]) -> impl Iterator<Item = &'t str> {
