@@ -99,6 +99,14 @@ fn codexs_own_provider_is_taken_over_and_a_variable_that_it_ignores_stays() {
 }
 
 #[test]
+fn settings_that_cannot_be_read_get_a_warning_and_stop_nothing() {
+    for content in ["[".repeat(200_000), "```json\n{}\n```".into()] {
+        let said = run(Home::new().write(".claude/settings.json", content), "", "claude", &[]);
+        assert_holds(&said, &["warning: .claude/settings.json: ", " at line 1 column "]);
+    }
+}
+
+#[test]
 fn the_first_line_says_what_will_be_done_for_the_model() {
     let cases = [
         (

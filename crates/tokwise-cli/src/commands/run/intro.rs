@@ -14,8 +14,11 @@ pub fn describe(plan: &Plan, catalogue: &Catalogue, options: &Options, keeps_cac
         return for_any_model(options, keeps_cache);
     }
     let model = catalogue.resolve(plan.model.as_deref(), plan.api);
-    let name = listed.map_or_else(|| format!("the newest models of {}", plan.client), |model| model.name.clone());
-    format!("on {name} it {}", for_model(&model, Terms::of(&model, catalogue).can_be_retimed(), options, keeps_cache))
+    let actions = for_model(&model, Terms::of(&model, catalogue).can_be_retimed(), options, keeps_cache);
+    match listed {
+        Some(model) => format!("on {} it {actions}", model.name),
+        None => format!("if {} uses a current model, it {actions}", plan.client),
+    }
 }
 
 /// `is_claude` says that the model has Anthropic's cache and clearing.

@@ -131,6 +131,13 @@ fn first_text(files: &[Settings], pointer: &str) -> Option<String> {
     first_with(files, pointer).map(|(_, text)| text.into())
 }
 
+/// It may have comments and trailing commas, as some clients allow.
+fn parse_json(text: &str) -> Result<Value> {
+    let mut text = text.trim_start_matches('\u{FEFF}').to_owned();
+    json_strip_comments::strip(&mut text)?;
+    Ok(serde_json::from_str(&text)?)
+}
+
 /// A variable that the user has set to something.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
@@ -201,7 +208,7 @@ impl Plan {
                         anyhow::anyhow!("{} at byte {}", error.message(), error.span().unwrap_or_default().start)
                     })
                 } else {
-                    Ok(json5::from_str(text)?)
+                    parse_json(text)
                 }
             };
             parse().with_context(|| files::name(&path))

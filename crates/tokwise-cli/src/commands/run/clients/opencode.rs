@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{ANTHROPIC_BASE_URL, Arguments, GEMINI_BASE_URL, OPENAI_BASE_URL, PROXY, Plan, Settings};
-use super::{first_text, first_with, folder, variable};
+use super::{first_text, first_with, folder, parse_json, variable};
 
 /// Settings in this variable win over those in the user's files.
 const EXTRA_SETTINGS: &str = "OPENCODE_CONFIG_CONTENT";
@@ -57,7 +57,7 @@ fn settings(plan: &mut Plan) -> Vec<Settings> {
     let paths = folders.flat_map(|folder| [folder.join("opencode.jsonc"), folder.join("opencode.json")]);
     let paths = variable("OPENCODE_CONFIG").map(PathBuf::from).into_iter().chain(paths);
 
-    let extra = variable(EXTRA_SETTINGS).and_then(|text| json5::from_str(&text).ok());
+    let extra = variable(EXTRA_SETTINGS).and_then(|text| parse_json(&text).ok());
     let extra = extra.map(|value| Settings { path: EXTRA_SETTINGS.into(), value });
     extra.into_iter().chain(paths.map(|path| plan.read(path))).collect()
 }
