@@ -35,6 +35,13 @@ struct Sums {
     needy_calls: u64,
 }
 
+impl Sums {
+    /// The same requests with nothing changed.
+    fn untouched(self) -> Self {
+        Self { bills: Pair { sent: self.bills.untouched, ..self.bills }, needy_calls: 0, ..self }
+    }
+}
+
 /// A thread, with all that was worked out about it.
 pub(crate) struct Recording<'a> {
     pub thread: &'a Thread,
@@ -62,9 +69,14 @@ impl Recording<'_> {
         let own = if has_no_marks { Lifetime::None } else { lifetime(self.thread) };
 
         let auto = || Options::auto(Timestamp::UNIX_EPOCH);
-        let pruned = self.sums(auto(), own, None)?;
-        let untouched = pruned.bills.untouched?;
+        let warm = if self.habits.is_some() { Some(self.sums(Options::off(), own, self.habits)?) } else { None };
         // Where a remedy cannot apply, the replay without it stands for it.
+        let pruned = match warm.filter(|_| is_prefix_bound) {
+            Some(warm) => warm.untouched(),
+            None => self.sums(auto(), own, None)?,
+        };
+        let warm = warm.unwrap_or(pruned.untouched());
+        let untouched = pruned.bills.untouched?;
         let threshold = if is_prefix_bound { pruned } else { self.sums(Options::threshold(), own, None)? };
         let mut remedies = vec![(RemedyKind::Auto, pruned), (RemedyKind::Threshold, threshold)];
         if can_be_retimed && own == Lifetime::Long {
@@ -72,13 +84,11 @@ impl Recording<'_> {
         } else if can_be_retimed && own == Lifetime::Short {
             remedies.push((RemedyKind::LongCache, self.sums(Options::off(), Lifetime::Long, None)?));
         }
-        let mut warm = Sums { bills: Pair { sent: Some(untouched), ..pruned.bills }, needy_calls: 0, ..pruned };
         let mut warm_and_pruned = pruned;
         let mut warm_and_steered = pruned;
         if let Some(habits) = self.habits {
             let mut steered = auto();
             steered.provider_clearing = can_be_retimed;
-            warm = self.sums(Options::off(), own, self.habits)?;
             warm_and_pruned = if is_prefix_bound { warm } else { self.sums(auto(), own, self.habits)? };
             warm_and_steered =
                 if habits.has_bound_model { self.sums(steered, own, self.habits)? } else { warm_and_pruned };

@@ -58,6 +58,8 @@ struct Tally {
 pub(super) struct Outlook {
     /// For each span, the pauses that end for each one that waits through it.
     rates: [f64; SPANS],
+    /// The sum of the rates before each span, and then of all.
+    sums: [f64; SPANS + 1],
     /// How many cached tokens have been in such a pause.
     pub tokens: f64,
 }
@@ -172,7 +174,10 @@ impl Pauses {
             (with_neighbours(&tally.ended, span) + made_up_ends)
                 / (with_neighbours(&tally.waited, span) + MADE_UP_PAUSES)
         };
-        Outlook { rates: std::array::from_fn(rate), tokens: tally.tokens }
+        let rates: [f64; SPANS] = std::array::from_fn(rate);
+        let mut sums = [0.0; SPANS + 1];
+        (0..SPANS).for_each(|span| sums[span + 1] = sums[span] + rates[span]);
+        Outlook { rates, sums, tokens: tally.tokens }
     }
 }
 
@@ -180,7 +185,8 @@ impl Outlook {
     /// The chance that a pause which has reached the first span is still on at this time.
     pub fn chance_to_last(&self, time: f64) -> f64 {
         let passed = spans_passed(time);
-        (-self.rates.iter().enumerate().map(|(span, rate)| rate * part_of(span, passed)).sum::<f64>()).exp()
+        let span = passed as usize;
+        (-self.sums[span] - self.rates.get(span).map_or(0.0, |rate| rate * passed.fract())).exp()
     }
 }
 

@@ -62,30 +62,28 @@ impl Upkeep {
 
     /// Whether to send the ping that is due after a pause of this many seconds.
     pub fn is_worth_a_ping(&self, pauses: &Pauses, situation: Situation, waited: f64) -> bool {
-        self.best_gain(&pauses.outlook(situation), waited) > 0.0
+        self.gains(&pauses.outlook(situation), waited).any(|gain| gain > 0.0)
     }
 
     /// What a pause that reaches the first ping is expected to cost, in pings and in a miss.
     pub(super) fn cost_of_a_pause(&self, outlook: &Outlook, can_ping: bool) -> f64 {
         let Schedule { due, expiry, unit, .. } = self.schedule;
         let chance_of_a_miss = outlook.chance_to_last(expiry / unit) - outlook.chance_to_last(f64::INFINITY);
-        self.miss * chance_of_a_miss - if can_ping { self.best_gain(outlook, due) } else { 0.0 }
+        self.miss * chance_of_a_miss - if can_ping { self.gains(outlook, due).fold(0.0, f64::max) } else { 0.0 }
     }
 
-    /// What the best number of pings from this second on is expected to save, beyond their price.
-    fn best_gain(&self, outlook: &Outlook, waited: f64) -> f64 {
+    /// What one, two or more pings from this second on are expected to save, beyond their price. It ends where they
+    /// cost more than any miss that is left.
+    fn gains(&self, outlook: &Outlook, waited: f64) -> impl Iterator<Item = f64> {
         let Schedule { due, expiry, unit, .. } = self.schedule;
-        let lasts = |seconds: f64| outlook.chance_to_last(seconds / unit);
+        let lasts = move |seconds: f64| outlook.chance_to_last(seconds / unit);
         let lasts_past_the_entry = lasts(waited + expiry - due);
+        let most_to_gain = self.miss * (lasts_past_the_entry - lasts(f64::INFINITY));
         let mut price = 0.0;
-        let mut best: f64 = 0.0;
-        for sent_at in (0..MOST_PINGS_AHEAD).map(|ping| waited + f64::from(ping) * due) {
+        (0..MOST_PINGS_AHEAD).map_while(move |ping| {
+            let sent_at = waited + f64::from(ping) * due;
             price += self.ping * lasts(sent_at);
-            if price > self.miss * lasts_past_the_entry {
-                break;
-            }
-            best = best.max(self.miss * (lasts_past_the_entry - lasts(sent_at + expiry)) - price);
-        }
-        best
+            (price < most_to_gain).then(|| self.miss * (lasts_past_the_entry - lasts(sent_at + expiry)) - price)
+        })
     }
 }

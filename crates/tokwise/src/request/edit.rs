@@ -87,7 +87,10 @@ impl Edits {
             return body.into();
         }
         self.0.sort_by_key(|(span, _)| span.start);
-        let (mut out, mut copied) = (Vec::new(), 0);
+        let added: usize = self.0.iter().map(|(_, replacement)| replacement.len()).sum();
+        let removed: usize = self.0.iter().map(|(span, _)| span.len()).sum();
+        let mut out = Vec::with_capacity((body.len() + added).saturating_sub(removed));
+        let mut copied = 0;
         for (span, replacement) in self.0 {
             // A mark inside a cleared result went with it.
             if span.start >= copied {
