@@ -141,11 +141,6 @@ impl Watcher {
         self.options.edits() || self.keeping.is_on
     }
 
-    /// Whether it keeps the cache warm.
-    pub fn keeps_cache(&self) -> bool {
-        self.keeping.is_on
-    }
-
     /// Prunes a request that is sent at this time, and remembers it.
     ///
     /// # Errors
