@@ -37,6 +37,11 @@ impl Usage {
     }
 }
 
+/// The day whose prices apply at this moment, which is taken in UTC.
+pub(crate) fn day_of_prices(at: jiff::Timestamp) -> Date {
+    jiff::tz::Offset::UTC.to_datetime(at).date()
+}
+
 pub(crate) fn service_factor(model: &Model, services: &[String]) -> Option<Decimal> {
     services.iter().try_fold(Decimal::ONE, |factor, service| factor.checked_mul(*model.price_factors.get(service)?))
 }

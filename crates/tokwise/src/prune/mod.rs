@@ -174,6 +174,6 @@ impl Options {
     }
 
     pub(crate) fn day(&self) -> jiff::civil::Date {
-        jiff::tz::Offset::UTC.to_datetime(self.at).date()
+        crate::cache::day_of_prices(self.at)
     }
 }

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde::Serialize;
 
-use crate::cache::Miss;
+use crate::cache::{Miss, day_of_prices};
 use crate::keep::Remedy;
 use crate::{Catalogue, Model, Usage};
 
@@ -51,7 +51,7 @@ impl Outcome {
     #[doc(hidden)]
     pub fn untouched(usage: Usage, catalogue: &Catalogue, at: jiff::Timestamp) -> Self {
         let model = catalogue.resolve(usage.model.as_deref(), None);
-        Self::priced(usage, &model, jiff::tz::Offset::UTC.to_datetime(at).date())
+        Self::priced(usage, &model, day_of_prices(at))
     }
 
     /// For the answer to a request that asked for this model. It has no conversation and no saving yet.

@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 use super::purse::Risk;
 use super::waits::{Due, WaitId};
 use super::{CACHE_WAS_GONE, Finding, Keeper, Stake, Venue, locked};
-use crate::cache::{Bill, Comparison};
+use crate::cache::{Bill, Comparison, day_of_prices};
 use crate::keep::{Remedy, Upkeep};
 use crate::request::ping_for;
 use crate::watch::memory::Conversations;
@@ -93,10 +93,6 @@ impl Warm {
     }
 }
 
-fn day_of(at: Timestamp) -> jiff::civil::Date {
-    jiff::tz::Offset::UTC.to_datetime(at).date()
-}
-
 impl Keeper {
     /// The pings to send now. Where one is due and not sent, the conversation gets no more, and its body is dropped.
     pub fn pings(self: &Arc<Self>, conversations: &Arc<Conversations>, at: Timestamp) -> Vec<Ping> {
@@ -118,7 +114,7 @@ impl Keeper {
         let is_trusted = locked(&self.purse).account(now).trust(warm.venue.subject(Remedy::Pings)) > 0;
         let output = if is_trusted { 0 } else { warm.resend.most_output.unwrap_or(u64::MAX).min(MOST_STAKED_OUTPUT) };
         let at_worst = Usage { output_tokens: Some(output), ..warm.request.bill_at_worst().written_into(&warm.usage) };
-        let day = day_of(at);
+        let day = day_of_prices(at);
         let Some((worst_case_usd, stake)) = at_worst.input_cost(&warm.model, day).zip(at_worst.cost(&warm.model, day))
         else {
             self.note_missing_prices(&warm.venue);
@@ -176,7 +172,7 @@ impl SentPing {
     pub fn settle(self, usage: Usage, catalogue: &Catalogue) -> Outcome {
         let Self { keeper, conversations, wait, mut warm, at, stake, .. } = self;
         let real = Bill::reported(&usage);
-        let mut outcome = Outcome::of_answer(usage, &warm.model, catalogue, day_of(at));
+        let mut outcome = Outcome::of_answer(usage, &warm.model, catalogue, day_of_prices(at));
         outcome.conversation = warm.record.conversation();
         outcome.is_ping = true;
         outcome.saved_tokens = -(real.total() as i64);
