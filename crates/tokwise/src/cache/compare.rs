@@ -35,6 +35,13 @@ impl<T> Pair<T> {
     }
 }
 
+impl Pair<f64> {
+    pub(crate) fn add(&mut self, more: Self) {
+        self.sent += more.sent;
+        self.untouched += more.untouched;
+    }
+}
+
 /// The two prompts of one request, and the entries that they read.
 #[derive(Clone, Debug)]
 pub(crate) struct Comparison {

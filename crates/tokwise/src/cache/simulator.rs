@@ -195,9 +195,9 @@ impl Simulator {
     }
 
     fn book(&mut self, account: u32, bills: Pair<f64>) {
-        let so_far = self.place_of_margin(account).map_or(Pair::default(), |at| self.margins.remove(at).bills);
-        let bills = Pair { sent: so_far.sent + bills.sent, untouched: so_far.untouched + bills.untouched };
-        self.margins.push(Margin { account: Some(account), bills });
+        let mut so_far = self.place_of_margin(account).map_or(Pair::default(), |at| self.margins.remove(at).bills);
+        so_far.add(bills);
+        self.margins.push(Margin { account: Some(account), bills: so_far });
         self.margins.drain(..self.margins.len().saturating_sub(MOST_MARGINS));
     }
 }

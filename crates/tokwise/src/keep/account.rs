@@ -72,8 +72,7 @@ pub(crate) enum Verdict {
 
 impl Account {
     pub fn book(&mut self, bills: Pair<f64>) {
-        self.bills.sent += bills.sent;
-        self.bills.untouched += bills.untouched;
+        self.bills.add(bills);
     }
 
     /// Gives up the claims that `is_own` picks by their holder, and returns the margin that nobody else has claimed.

@@ -114,8 +114,7 @@ impl Purse {
     pub fn settle(&mut self, at_once: f64, bills: Pair<f64>) {
         self.at_once = (self.at_once - at_once).max(0.0);
         self.account.book(bills);
-        self.untold_bills.sent += bills.sent;
-        self.untold_bills.untouched += bills.untouched;
+        self.untold_bills.add(bills);
     }
 
     pub fn judge(&mut self, subject: u64, verdict: Verdict) {
