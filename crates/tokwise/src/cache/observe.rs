@@ -146,7 +146,7 @@ impl Observation {
     /// The provider cached what lies behind our last mark, so the request had a mark that we could not see.
     fn cached_beyond_the_marks(&mut self, real: Bill) {
         let prompt = &self.comparison.prompts.sent;
-        let unmarked = (prompt.total() - prompt.tokens_until(prompt.marks.last().map(|mark| mark.item))) as f64;
+        let unmarked = (prompt.total() - prompt.tokens_until(prompt.last_marked_item())) as f64;
         // A provider that reports no writes shows the same by reading what no mark has asked it to keep.
         let reads_unmarked = prompt.marks.is_empty() && real.read as f64 > NEAR_TOKENS;
         if reads_unmarked || (unmarked > NEAR_TOKENS && (real.fresh as f64) < NEAR_SHARE * unmarked) {
@@ -237,7 +237,7 @@ impl Observation {
         // A provider may refuse a short entry to a mark that we have made long.
         let is_refused = self.comparison.is_retimed()
             && self.comparison.hits.sent.is_some_and(|expected| expected.lifetime == Lifetime::Short)
-            && self.comparison.prompts.sent.marks.last().is_some_and(|mark| mark.lifetime == Lifetime::Long);
+            && self.comparison.prompts.sent.last_lifetime() == Lifetime::Long;
         let is_kept = reported.may_undo_a_clearing || (twin.is_sure && (is_untested || is_refused || reported.has_bet));
         if !is_kept && found.is_none_or(|found| found.item < twin.item) {
             self.comparison.hits.untouched = found.map(|found| self.twin_of(found));

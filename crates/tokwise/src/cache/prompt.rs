@@ -110,6 +110,15 @@ impl Prompt {
         self.marks.iter().any(|mark| mark.item == item)
     }
 
+    pub fn last_marked_item(&self) -> Option<usize> {
+        self.marks.last().map(|mark| mark.item)
+    }
+
+    /// The lifetime of the last mark, and the short one where there is none.
+    pub fn last_lifetime(&self) -> Lifetime {
+        self.marks.last().map(|mark| mark.lifetime).unwrap_or_default()
+    }
+
     /// The lifetime with which this item is written, or would be behind the last mark.
     pub fn lifetime_at(&self, item: usize) -> Lifetime {
         self.marks.iter().find(|mark| mark.item >= item).map_or(Lifetime::Short, |mark| mark.lifetime)
@@ -129,9 +138,14 @@ impl Prompt {
     /// Marks the end, unless a mark is there.
     pub fn mark_end(&mut self, lifetime: Lifetime) {
         let last = self.prefixes.len().checked_sub(1);
-        if self.marks.last().map(|mark| mark.item) != last {
+        if self.last_marked_item() != last {
             self.marks.extend(last.map(|item| Mark::at(item, lifetime)));
         }
+    }
+
+    /// The bill where all that is marked is read, as it is by a ping.
+    pub fn warm_bill(&self, terms: &Terms) -> Bill {
+        self.bill(self.last_marked_item(), terms)
     }
 
     /// The bill where the entry at the end of `hit` is read.

@@ -36,7 +36,7 @@ impl Marker<'_> {
     pub fn add_marks(&self, request: &mut Comparison, simulator: &Simulator) {
         let mut free_marks = self.free_marks;
         let is_unmarked = request.prompts.sent.marks.is_empty();
-        let last_mark = request.prompts.sent.marks.last().map(|mark| mark.item);
+        let last_mark = request.prompts.sent.last_marked_item();
         match self.reuse {
             Some(Reuse::Until(last_shared)) if is_unmarked => {
                 let item = self.markable.iter().rfind(|&&item| item <= last_shared);

@@ -44,7 +44,7 @@ impl Upkeep {
     pub fn of(request: &Comparison, worth_of_cold: f64) -> Option<Self> {
         let Comparison { prompts, terms, tariff, .. } = request;
         let mark = prompts.sent.marks.last().filter(|mark| prompts.sent.may_reach_minimum(mark.item, terms))?;
-        let ping = tariff.weight(prompts.sent.bill(Some(mark.item), terms));
+        let ping = tariff.weight(prompts.sent.warm_bill(terms));
         // An earlier mark of the long lifetime keeps its part without our pings.
         let lasting =
             prompts.sent.marks.iter().rfind(|earlier| earlier.lifetime != mark.lifetime).map(|earlier| earlier.item);

@@ -149,7 +149,7 @@ impl<'a> Replay<'a> {
         let worth_of_cold = draft.worth_of_cold(&self.options);
         let request = &draft.comparison;
         let Some(upkeep) = Upkeep::of(request, worth_of_cold) else { return Some(0.0) };
-        let bill = request.prompts.sent.bill(request.prompts.sent.marks.last().map(|mark| mark.item), &request.terms);
+        let bill = request.prompts.sent.warm_bill(&request.terms);
         let mut price = 0.0;
         let mut waited = upkeep.schedule.due;
         while waited < pause && upkeep.is_worth_a_ping(pauses, situation, waited) {

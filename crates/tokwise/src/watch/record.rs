@@ -65,12 +65,11 @@ pub(super) struct Cached {
 
 impl Cached {
     pub fn by(request: &Comparison) -> Self {
-        let last_mark = request.prompts.sent.marks.last();
-        let lifetime = last_mark.map(|mark| mark.lifetime).unwrap_or_default();
+        let prompt = &request.prompts.sent;
         Self {
             tokens: request.bills().sent.cached(),
-            item: last_mark.map(|mark| mark.item),
-            expiry: request.now + request.terms.usual_seconds(lifetime),
+            item: prompt.last_marked_item(),
+            expiry: request.now + request.terms.usual_seconds(prompt.last_lifetime()),
             was_pinged: false,
         }
     }

@@ -217,8 +217,7 @@ fn risk(prepared: &Prepared, is_long: bool, request: &Request, dollars_a_token: 
 
     let at_once = (dollars(sent.forecast.bill_at_worst()) - dollars(sent.forecast.bills_to_book().untouched)).max(0.0);
 
-    let last_mark = prompts.untouched.marks.last();
-    let warm = prompts.untouched.bill(last_mark.map(|mark| mark.item), terms);
+    let warm = prompts.untouched.warm_bill(terms);
     let retreat =
         if is_long || sent.is_steered { dollars(prompts.untouched.bill(None, terms)) - dollars(warm) } else { 0.0 };
     let hit = sent.forecast.hit_items().sent;
@@ -227,7 +226,7 @@ fn risk(prepared: &Prepared, is_long: bool, request: &Request, dollars_a_token: 
         at_once,
         conversation: Some(sent.record.0.conversation),
         later: if is_new { at_once + HEADROOM * retreat } else { retreat },
-        until: now + terms.usual_seconds(last_mark.map(|mark| mark.lifetime).unwrap_or_default()),
+        until: now + terms.usual_seconds(prompts.untouched.last_lifetime()),
     }
 }
 
@@ -290,8 +289,7 @@ impl Bet {
             let mut waits = locked(&keeper.waits);
             waits.begin(wait, real.cached(), outcome.usage.has_called);
             // A ping on the schedule of the long lifetime would come far too late for an entry that got the short one.
-            let asks_for_long =
-                comparison.prompts.sent.marks.last().is_some_and(|mark| mark.lifetime == Lifetime::Long);
+            let asks_for_long = comparison.prompts.sent.last_lifetime() == Lifetime::Long;
             let resend = resend.filter(|_| !(asks_for_long && real.written_short > 0));
             if let Some((resend, upkeep)) = resend.zip(Upkeep::of(comparison, request.worth_of_cold)) {
                 let warm = Warm {
