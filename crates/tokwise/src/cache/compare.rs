@@ -103,15 +103,19 @@ impl Comparison {
         sent.marks.iter().any(|mark| mark.lifetime != untouched.lifetime_at(mark.item))
     }
 
-    /// The items at whose ends we have added a mark.
+    /// Some result is cleared, or was asked for again.
+    pub fn is_edited(&self) -> bool {
+        self.blocks.iter().any(|block| block.cleared_tokens.is_some() || block.is_repeat)
+    }
+
+    /// The marks that we have added.
     pub fn added_marks(&self) -> impl Iterator<Item = &Mark> {
         self.prompts.sent.marks.iter().filter(|mark| !self.prompts.untouched.has_mark_at(mark.item))
     }
 
     /// Whether the two bills can differ at all.
     pub fn differs(&self) -> bool {
-        let is_edited = self.blocks.iter().any(|block| block.cleared_tokens.is_some() || block.is_repeat);
-        is_edited
+        self.is_edited()
             || self.prompts.sent.marks != self.prompts.untouched.marks
             || self.hit_items().sent != self.hit_items().untouched
     }

@@ -142,7 +142,6 @@ impl SentRequest {
         cleared_unseen: u64,
     ) -> BTreeMap<Remedy, Option<Decimal>> {
         let read_until = request.hit_items().sent;
-        let is_edited = request.blocks.iter().any(|block| block.cleared_tokens.is_some() || block.is_repeat);
         let help = Help {
             warm_until: if read_until == self.forecast.hit_items().sent {
                 self.warm_entry.map(|hit| hit.item)
@@ -151,7 +150,7 @@ impl SentRequest {
             },
             kept_by: self.kept_by(),
             clearer: if self.leaves_clearing_to_provider { Remedy::ProviderClearing } else { Remedy::Pruning },
-            has_cleared: is_edited || cleared_unseen > 0,
+            has_cleared: request.is_edited() || cleared_unseen > 0,
         };
         let dollars = |weight: f64| {
             let at_the_usual_price = Decimal::try_from(weight * request.tariff.dollars_a_token()?).ok()?;

@@ -13,7 +13,6 @@ use crate::cache::{Comparison, Lifetime, Observation, Terms};
 use crate::fingerprint::of_all;
 use crate::json::Text;
 use crate::keep::{Pauses, Remedy, Upkeep};
-use crate::models::CacheStyle;
 use crate::prune::{Options, Outline, Reason, Restraint};
 use crate::watch::prepare::Prepared;
 use crate::watch::record::Contents;
@@ -103,7 +102,7 @@ impl Keeper {
         let model = &outline.sizes.counter.model;
         let venue = Venue { host: sender.host.clone(), model: model.name.clone() };
         let terms = Terms::of(model, &outline.sizes.counter.catalogue);
-        let keeps_cache = self.keeps_cache && request.api() == Api::Anthropic && terms.style == CacheStyle::Marks;
+        let keeps_cache = self.keeps_cache && request.api() == Api::Anthropic && terms.can_be_retimed();
         let may = |remedy: Remedy| keeps_cache && !self.is_stopped(remedy, &venue, now);
 
         // Agents ask for titles and summaries on the side. Those requests have no tools, and other habits.
