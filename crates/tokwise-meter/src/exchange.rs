@@ -169,15 +169,15 @@ impl Meter {
         }
     }
 
-    /// Measures and prunes a request to this API. A body that cannot be read or counted is left as it is.
-    pub fn prepare(&self, api: Api, incoming: &Incoming) -> Prepared {
-        self.try_prepare(api, incoming).unwrap_or_else(|cause| {
+    /// Measures and prunes a request that came at this time. A body that cannot be read or counted is left as it is.
+    pub fn prepare(&self, api: Api, incoming: &Incoming, at: Timestamp) -> Prepared {
+        self.try_prepare(api, incoming, at).unwrap_or_else(|cause| {
             self.pass_unchanged(&cause);
             Prepared::unmeasured(api, incoming.envelope.clone())
         })
     }
 
-    fn try_prepare(&self, api: Api, incoming: &Incoming) -> Result<Prepared, String> {
+    fn try_prepare(&self, api: Api, incoming: &Incoming, at: Timestamp) -> Result<Prepared, String> {
         let &Incoming { path, encoding, is_signed, body, ref envelope } = incoming;
         let mut unpacked = Cow::Borrowed(body);
         if !compression::is_plain(encoding) {
@@ -199,9 +199,9 @@ impl Meter {
             }
         }
         let outgoing = if is_signed && self.watcher.edits() {
-            self.watcher.send_unedited(&request, Timestamp::now())
+            self.watcher.send_unedited(&request, at)
         } else {
-            self.watcher.send_from(&envelope.sender(), &request, Timestamp::now())
+            self.watcher.send_from(&envelope.sender(), &request, at)
         };
         self.prepared(outgoing, api, unpacked.len(), envelope)
     }

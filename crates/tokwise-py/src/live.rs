@@ -147,7 +147,7 @@ impl Meter {
         let mut envelope = Envelope::from_raw(url, headers, self.meter.labels_with(&self.labels, labels));
         envelope.has_api_key &= can_ping;
         let incoming = Incoming { path, encoding, is_signed, body, envelope: envelope.into() };
-        Some(self.exchange(py.detach(|| self.meter.prepare(api, &incoming)), None))
+        Some(self.exchange(py.detach(|| self.meter.prepare(api, &incoming, Timestamp::now())), None))
     }
 
     /// `None` for a body that cannot be read.

@@ -5,10 +5,12 @@ use std::time::Instant;
 
 use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
-use futures_util::{StreamExt, stream};
+use futures_util::future::OptionFuture;
+use futures_util::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
+use tokio_util::sync::CancellationToken;
 use tokwise::Api;
 
 use super::Shared;
@@ -36,6 +38,8 @@ pub(super) struct Received {
 pub(super) struct Booking {
     answer: Option<Answer>,
     done: Option<oneshot::Sender<Option<Answer>>>,
+    booked: CancellationToken,
+    shared: Arc<Shared>,
 }
 
 /// How the meter has changed a request.
@@ -49,6 +53,7 @@ type Answered = reqwest::Result<(reqwest::Response, Option<Booking>)>;
 
 impl Drop for Booking {
     fn drop(&mut self) {
+        self.shared.backlog.add(self.booked.clone());
         if let Some(done) = self.done.take() {
             drop(done.send(self.answer.take()));
         }
@@ -63,7 +68,10 @@ impl Booking {
     ) -> (Self, JoinHandle<Option<Settled>>) {
         let (done, ended) = oneshot::channel();
         let settler = shared.clone();
+        let booked = CancellationToken::new();
+        let tells_when_booked = booked.clone().drop_guard();
         let keep_books = async move {
+            let _until_booked = tells_when_booked;
             let prepared = prepared.await;
             let answer = ended.await.ok().flatten();
             let settle = move || {
@@ -73,13 +81,14 @@ impl Booking {
             };
             spawn_blocking(settle).await.ok().flatten()
         };
-        (Self { answer: None, done: Some(done) }, shared.tasks.spawn_on(keep_books, &shared.bookkeeping))
+        let booking = Self { answer: None, done: Some(done), booked, shared: shared.clone() };
+        (booking, shared.tasks.spawn_on(keep_books, &shared.bookkeeping))
     }
 
     /// Sends the request, and notes how its answer begins.
-    pub async fn send(&mut self, shared: &Shared, request: reqwest::Request) -> reqwest::Result<reqwest::Response> {
+    pub async fn send(&mut self, request: reqwest::Request) -> reqwest::Result<reqwest::Response> {
         self.answer = Some(Answer::awaited());
-        let result = shared.clients.to(request.url()).execute(request).await;
+        let result = self.shared.clients.to(request.url()).execute(request).await;
         match &result {
             Ok(response) => {
                 let encoding = text(response.headers(), CONTENT_ENCODING.as_str());
@@ -119,7 +128,7 @@ impl Call {
             let (mut booking, _) =
                 Booking::start(shared, std::future::ready(Prepared::unmeasured(self.api, self.envelope)));
             *request.body_mut() = Some(reqwest::Body::wrap_stream(stream::iter([Ok(bytes)]).chain(rest)));
-            return Ok((booking.send(shared, request).await?, Some(booking)));
+            return Ok((booking.send(request).await?, Some(booking)));
         }
 
         // A client cannot recover from the refusal of something that it did not send, so that gets a second try.
@@ -144,10 +153,13 @@ impl Call {
     ) -> reqwest::Result<(reqwest::Response, Booking, JoinHandle<Option<Settled>>)> {
         let started = Instant::now();
         let (edited, edit) = oneshot::channel();
-        let (mut booking, settled) = Booking::start(shared, self.prepare(shared.clone(), received.clone(), edited));
+        let prepared = self.prepare(shared.clone(), received.clone(), Timestamp::now(), edited);
 
-        // A proxy that only measures does so while the request is already on its way.
-        let edit = if shared.meter.watcher().edits() { edit.await.unwrap_or_default() } else { Edit::default() };
+        // A proxy that only measures does so while the request is already on its way, and so can wait for its books.
+        let edits = shared.meter.watcher().edits();
+        let earlier_answers = (!edits).then(|| shared.backlog.worked_off());
+        let (mut booking, settled) = Booking::start(shared, OptionFuture::from(earlier_answers).then(|_| prepared));
+        let edit = if edits { edit.await.unwrap_or_default() } else { Edit::default() };
         let headers = request.headers_mut();
         if edit.needs_beta_header {
             add_beta(headers);
@@ -159,17 +171,16 @@ impl Call {
         headers.insert(CONTENT_LENGTH, body.len().into());
         *request.body_mut() = Some(body.into());
         shared.metrics.added_latency(started.elapsed());
-        Ok((booking.send(shared, request).await?, booking, settled))
+        Ok((booking.send(request).await?, booking, settled))
     }
 
-    async fn prepare(self, shared: Arc<Shared>, body: Bytes, edited: oneshot::Sender<Edit>) -> Prepared {
+    async fn prepare(self, shared: Arc<Shared>, body: Bytes, at: Timestamp, edited: oneshot::Sender<Edit>) -> Prepared {
         let Self { api, path, is_signed, envelope } = self;
         let unmeasured = Prepared::unmeasured(api, envelope.clone());
         let prepare = move || {
             let encoding = text(&envelope.headers, CONTENT_ENCODING.as_str());
-            shared
-                .meter
-                .prepare(api, &Incoming { path: &path, encoding, is_signed, body: &body, envelope: envelope.clone() })
+            let incoming = Incoming { path: &path, encoding, is_signed, body: &body, envelope: envelope.clone() };
+            shared.meter.prepare(api, &incoming, at)
         };
         let mut prepared = spawn_blocking(prepare).await.unwrap_or(unmeasured);
         drop(edited.send(Edit { body: prepared.body.take(), needs_beta_header: prepared.needs_beta_header }));

@@ -1,6 +1,7 @@
 //! One port for all four APIs. It has no key of its own, and follows no redirects. Its only requests of its own are
 //! pings, and the second try of a request that was refused with our changes in it.
 
+mod backlog;
 mod call;
 mod clients;
 mod connection;
@@ -30,6 +31,7 @@ pub use route::Provider;
 pub use upstreams::Upstreams;
 
 use crate::Meter;
+use backlog::Backlog;
 use clients::Clients;
 use connection::{Connections, Flushes};
 use metrics::Metrics;
@@ -58,6 +60,7 @@ struct Shared {
     bookkeeping: tokio::runtime::Handle,
     /// The server, and every request that is not booked yet.
     tasks: TaskTracker,
+    backlog: Backlog,
     /// Wakes the timer of the pings.
     schedule_changed: Notify,
 }
@@ -69,8 +72,11 @@ impl Proxy {
     /// If the address cannot be listened on.
     pub fn start(address: SocketAddr, upstreams: Upstreams, meter: Meter, labels: Labels) -> io::Result<Self> {
         let runtime = Builder::new_multi_thread().enable_all().build()?;
-        let bookkeeping =
-            Builder::new_multi_thread().worker_threads(1).max_blocking_threads(COUNTING_THREADS).build()?;
+        let bookkeeping = Builder::new_multi_thread()
+            .worker_threads(1)
+            .max_blocking_threads(COUNTING_THREADS)
+            .enable_time()
+            .build()?;
         let metrics = Arc::new(Metrics::new(meter.watcher().tokwise().catalogue().clone()));
         let observer = metrics.clone();
         let meter = meter.with_listener(Arc::new(move |event| observer.observe(event)));
@@ -82,6 +88,7 @@ impl Proxy {
             metrics,
             bookkeeping: bookkeeping.handle().clone(),
             tasks: TaskTracker::new(),
+            backlog: Backlog::default(),
             schedule_changed: Notify::new(),
         });
 

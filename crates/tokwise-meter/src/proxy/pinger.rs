@@ -52,7 +52,7 @@ async fn send(shared: Arc<Shared>, mut ping: Prepared, stopping: CancellationTok
     });
     let (mut booking, _) = Booking::start(&shared, std::future::ready(ping));
     let Some(request) = request else { return };
-    match booking.send(&shared, request).await {
+    match booking.send(request).await {
         Ok(mut response) => {
             while let Ok(Some(chunk)) = response.chunk().await {
                 booking.feed(&chunk);
