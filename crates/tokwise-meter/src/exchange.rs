@@ -49,6 +49,16 @@ pub struct Incoming<'r> {
     pub envelope: Arc<Envelope>,
 }
 
+/// How the meter has changed a request.
+#[derive(Default)]
+pub(crate) struct Edit {
+    pub body: Option<Arc<Vec<u8>>>,
+    pub needs_beta_header: bool,
+}
+
+/// Takes the edit as soon as it is decided, so that the request can leave while it is being remembered.
+type Dispatch = tokio::sync::oneshot::Sender<Edit>;
+
 /// A request that is ready to be sent.
 #[non_exhaustive]
 pub struct Prepared {
@@ -171,13 +181,30 @@ impl Meter {
 
     /// Measures and prunes a request that came at this time. A body that cannot be read or counted is left as it is.
     pub fn prepare(&self, api: Api, incoming: &Incoming, at: Timestamp) -> Prepared {
-        self.try_prepare(api, incoming, at).unwrap_or_else(|cause| {
+        self.prepare_and_dispatch(api, incoming, at, None)
+    }
+
+    /// `dispatch` gets the body in place of the result. It is dropped unused where the request is left as it is.
+    pub(crate) fn prepare_and_dispatch(
+        &self,
+        api: Api,
+        incoming: &Incoming,
+        at: Timestamp,
+        dispatch: Option<Dispatch>,
+    ) -> Prepared {
+        self.try_prepare(api, incoming, at, dispatch).unwrap_or_else(|cause| {
             self.pass_unchanged(&cause);
             Prepared::unmeasured(api, incoming.envelope.clone())
         })
     }
 
-    fn try_prepare(&self, api: Api, incoming: &Incoming, at: Timestamp) -> Result<Prepared, String> {
+    fn try_prepare(
+        &self,
+        api: Api,
+        incoming: &Incoming,
+        at: Timestamp,
+        dispatch: Option<Dispatch>,
+    ) -> Result<Prepared, String> {
         let &Incoming { path, encoding, is_signed, body, ref envelope } = incoming;
         let mut unpacked = Cow::Borrowed(body);
         if !compression::is_plain(encoding) {
@@ -198,12 +225,18 @@ impl Meter {
                 return Ok(Prepared { model, ..Prepared::unmeasured(api, envelope.clone()) });
             }
         }
-        let outgoing = if is_signed && self.watcher.edits() {
-            self.watcher.send_unedited(&request, at)
-        } else {
-            self.watcher.send_from(&envelope.sender(), &request, at)
-        };
-        self.prepared(outgoing, api, unpacked.len(), envelope)
+        if is_signed && self.watcher.edits() {
+            return self.prepared(self.watcher.send_unedited(&request, at), api, unpacked.len(), envelope);
+        }
+        let mut was_edited = false;
+        let outgoing = self.watcher.decide(&envelope.sender(), &request, at).map(|mut decided| {
+            was_edited = decided.body.is_some();
+            if let Some(dispatch) = dispatch {
+                drop(dispatch.send(Edit { body: decided.body.take(), needs_beta_header: decided.needs_beta_header }));
+            }
+            decided.remember()
+        });
+        Ok(Prepared { was_edited, ..self.prepared(outgoing, api, unpacked.len(), envelope)? })
     }
 
     /// For a caller who has only a body, and keeps the time. `model` is for an API that names it in the path.

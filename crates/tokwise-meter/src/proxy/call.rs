@@ -5,17 +5,16 @@ use std::time::Instant;
 
 use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
-use futures_util::future::OptionFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokwise::Api;
 
 use super::Shared;
 use crate::envelope::{ABOUT_THE_BODY, add_beta};
-use crate::exchange::{LARGEST_BODY, too_large};
+use crate::exchange::{Edit, LARGEST_BODY, too_large};
 use crate::headers::text;
 use crate::{Answer, Envelope, Incoming, Prepared, Settled};
 
@@ -42,11 +41,13 @@ pub(super) struct Booking {
     shared: Arc<Shared>,
 }
 
-/// How the meter has changed a request.
-#[derive(Default)]
-struct Edit {
-    body: Option<Vec<u8>>,
-    needs_beta_header: bool,
+/// An edited body, which the pings may hold too.
+struct SharedBody(Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for SharedBody {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 type Answered = reqwest::Result<(reqwest::Response, Option<Booking>)>;
@@ -152,13 +153,13 @@ impl Call {
         received: Bytes,
     ) -> reqwest::Result<(reqwest::Response, Booking, JoinHandle<Option<Settled>>)> {
         let started = Instant::now();
-        let (edited, edit) = oneshot::channel();
-        let prepared = self.prepare(shared.clone(), received.clone(), Timestamp::now(), edited);
+        let (dispatch, edit) = oneshot::channel();
+        let remembered = CancellationToken::new();
+        let prepared = self.prepare(shared, received.clone(), dispatch, remembered.clone().drop_guard());
+        let (mut booking, settled) = Booking::start(shared, prepared);
 
-        // A proxy that only measures does so while the request is already on its way, and so can wait for its books.
+        // A proxy that only measures does so while the request is already on its way.
         let edits = shared.meter.watcher().edits();
-        let earlier_answers = (!edits).then(|| shared.backlog.worked_off());
-        let (mut booking, settled) = Booking::start(shared, OptionFuture::from(earlier_answers).then(|_| prepared));
         let edit = if edits { edit.await.unwrap_or_default() } else { Edit::default() };
         let headers = request.headers_mut();
         if edit.needs_beta_header {
@@ -167,23 +168,41 @@ impl Call {
         if edit.body.is_some() {
             ABOUT_THE_BODY.iter().for_each(|name| _ = headers.remove(*name));
         }
-        let body = edit.body.map_or(received, Bytes::from);
+        let body = edit.body.map(SharedBody).map_or(received, Bytes::from_owner);
         headers.insert(CONTENT_LENGTH, body.len().into());
         *request.body_mut() = Some(body.into());
         shared.metrics.added_latency(started.elapsed());
-        Ok((booking.send(request).await?, booking, settled))
+        let response = booking.send(request).await;
+        if edits {
+            // The client's next request must find this one, whichever proxy it goes to.
+            remembered.cancelled().await;
+        }
+        Ok((response?, booking, settled))
     }
 
-    async fn prepare(self, shared: Arc<Shared>, body: Bytes, at: Timestamp, edited: oneshot::Sender<Edit>) -> Prepared {
+    /// `until_remembered` is dropped once the meter is done with the request.
+    fn prepare(
+        self,
+        shared: &Arc<Shared>,
+        body: Bytes,
+        dispatch: oneshot::Sender<Edit>,
+        until_remembered: DropGuard,
+    ) -> impl Future<Output = Prepared> + use<> {
         let Self { api, path, is_signed, envelope } = self;
         let unmeasured = Prepared::unmeasured(api, envelope.clone());
+        let at = Timestamp::now();
+        let preparer = shared.clone();
         let prepare = move || {
+            let _until_remembered = until_remembered;
             let encoding = text(&envelope.headers, CONTENT_ENCODING.as_str());
             let incoming = Incoming { path: &path, encoding, is_signed, body: &body, envelope: envelope.clone() };
-            shared.meter.prepare(api, &incoming, at)
+            preparer.meter.prepare_and_dispatch(api, &incoming, at, Some(dispatch))
         };
-        let mut prepared = spawn_blocking(prepare).await.unwrap_or(unmeasured);
-        drop(edited.send(Edit { body: prepared.body.take(), needs_beta_header: prepared.needs_beta_header }));
-        prepared
+        let prepared = if shared.meter.watcher().edits() {
+            shared.bookkeeping.spawn_blocking(prepare).left_future()
+        } else {
+            shared.backlog.worked_off().then(|()| spawn_blocking(prepare)).right_future()
+        };
+        prepared.map(|prepared| prepared.unwrap_or(unmeasured))
     }
 }

@@ -40,6 +40,8 @@ use memory::Conversations;
 pub use outcome::Outcome;
 pub use pending::Pending;
 pub use record::Record;
+#[doc(hidden)]
+pub use send::Decided;
 pub use store::{Keys, Query, Revision, Store};
 
 use crate::keep::{self, Promise};
@@ -154,10 +156,19 @@ impl Watcher {
     /// # Errors
     /// As for `send`.
     pub fn send_from(&self, sender: &Sender, request: &Request, at: Timestamp) -> Result<Outgoing> {
+        self.decide(sender, request, at).map(Decided::remember)
+    }
+
+    /// The part of [`send_from`](Self::send_from) that a request must wait for.
+    ///
+    /// # Errors
+    /// As for `send`.
+    #[doc(hidden)]
+    pub fn decide<'a>(&self, sender: &'a Sender, request: &'a Request, at: Timestamp) -> Result<Decided<'_, 'a>> {
         let options = Options { at, ..self.options.clone() };
         match &self.keeper {
-            Some(keeper) => self.send_with_bets(request, options, keeper, sender),
-            None => self.send_without_bets(request, options),
+            Some(keeper) => self.decide_with_bets(request, options, keeper, sender),
+            None => self.decide_without_bets(request, options),
         }
     }
 
@@ -167,7 +178,7 @@ impl Watcher {
     /// If the tokenizer fails.
     #[doc(hidden)]
     pub fn send_unedited(&self, request: &Request, at: Timestamp) -> Result<Outgoing> {
-        let outgoing = self.send_without_bets(request, Options { at, ..Options::off() })?;
+        let outgoing = self.decide_without_bets(request, Options { at, ..Options::off() })?.remember();
         Ok(Outgoing { reason: Reason::Signed, ..outgoing })
     }
 

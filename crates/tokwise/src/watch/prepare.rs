@@ -132,7 +132,7 @@ fn live_reason(request: &Request, reason: Reason) -> Reason {
 
 pub(super) struct Prepared {
     /// See [`Outgoing`](super::Outgoing) for these four.
-    pub body: Option<Vec<u8>>,
+    pub body: Option<Arc<Vec<u8>>>,
     pub needs_beta_header: bool,
     pub reason: Reason,
     pub notes: Vec<String>,
@@ -238,7 +238,7 @@ impl Watcher {
                 None
             },
         };
-        let body = if let Cow::Owned(body) = pruned.body { Some(body) } else { None };
+        let body = if let Cow::Owned(body) = pruned.body { Some(Arc::new(body)) } else { None };
         Ok(Prepared {
             body,
             needs_beta_header: pruned.needs_beta_header,

@@ -4,13 +4,13 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, MutexGuard};
 
 use super::history::History;
-use super::keeper::{Bet, Keeper, Leeway};
+use super::keeper::{Cover, Keeper, Leeway};
 use super::memory::Past;
 use super::pending::Sent;
 use super::prepare::{self, Prepared};
 use super::record::Contents;
 use super::settle::SentRequest;
-use super::{Outgoing, Pending, Sender, Watcher};
+use super::{Outgoing, Pending, Record, Sender, Watcher};
 use crate::prune::{Options, Outline, Reason, Restraint};
 use crate::{Request, Result};
 
@@ -27,26 +27,46 @@ struct Sending<'w, 'a> {
     _turn: Option<MutexGuard<'w, ()>>,
 }
 
+/// A request whose edits are decided. It may leave at once, and be [remembered](Self::remember) while it travels.
+/// The next request of its conversation must not be decided before that.
+#[doc(hidden)]
+#[non_exhaustive]
+pub struct Decided<'w, 'a> {
+    /// The body to send in place of the original. If it is taken from here, the [`Outgoing`] has none.
+    pub body: Option<Arc<Vec<u8>>>,
+    /// As in [`Outgoing`].
+    pub needs_beta_header: bool,
+    sending: Sending<'w, 'a>,
+    prepared: Prepared,
+    covered: Option<Covered<'a>>,
+}
+
+/// Bets whose stake the margin bears.
+struct Covered<'a> {
+    cover: Cover,
+    leeway: Leeway,
+    sender: &'a Sender,
+}
+
 impl Watcher {
-    pub(super) fn send_without_bets(&self, request: &Request, options: Options) -> Result<Outgoing> {
+    pub(super) fn decide_without_bets<'a>(&self, request: &'a Request, options: Options) -> Result<Decided<'_, 'a>> {
         let mut sending = Sending::begin(self, request, options)?;
         let mut prepared = sending.attempt(None)?;
-        if !sending.share(&prepared) {
+        if !sending.share_new_clearing(&prepared) {
             sending.options.restraint = Restraint::NothingNew(Reason::StateOutOfReach);
             prepared = sending.attempt(None)?;
         }
-        sending.remember(&prepared);
-        Ok(outgoing(prepared, None))
+        Ok(sending.decided(prepared, None))
     }
 
     /// Tries it with all bets, then with those that are running, and then with none.
-    pub(super) fn send_with_bets(
+    pub(super) fn decide_with_bets<'a>(
         &self,
-        request: &Request,
+        request: &'a Request,
         options: Options,
         keeper: &Arc<Keeper>,
-        sender: &Sender,
-    ) -> Result<Outgoing> {
+        sender: &'a Sender,
+    ) -> Result<Decided<'_, 'a>> {
         let options = Options { has_ledgers_promise: true, ..options };
         let mut sending = Sending::begin(self, request, options)?;
         let conversation = sending.past.previous().map(|(previous, _)| previous.0.conversation);
@@ -57,10 +77,8 @@ impl Watcher {
         loop {
             let prepared = sending.attempt(Some(&leeway))?;
             let obstacle = match keeper.cover(&prepared, &leeway, request) {
-                Some(cover) if sending.share(&prepared) => {
-                    sending.remember(&prepared);
-                    let bet = keeper.place(cover, leeway, &prepared, request, sender);
-                    return Ok(outgoing(prepared, Some(bet)));
+                Some(cover) if sending.share_new_clearing(&prepared) => {
+                    return Ok(sending.decided(prepared, Some(Covered { cover, leeway, sender })));
                 }
                 Some(cover) => {
                     cover.withdraw();
@@ -70,8 +88,7 @@ impl Watcher {
             };
             let Some(retreat) = retreats.next() else {
                 // With no bet there is nothing to refuse. Should it happen all the same, the traffic still goes on.
-                sending.remember(&prepared);
-                return Ok(outgoing(prepared, None));
+                return Ok(sending.decided(prepared, None));
             };
             retreat(&mut leeway, obstacle);
         }
@@ -113,22 +130,42 @@ impl<'w, 'a> Sending<'w, 'a> {
         self.watcher.prepare(outline, &self.history, self.contents.clone(), &self.past, leeway, &self.options)
     }
 
-    /// Stores the record. Returns false if it has a new clearing that the next proxy cannot know of, and so would undo.
-    fn share(&self, prepared: &Prepared) -> bool {
-        let is_shared = !self.past.is_store_out_of_reach && self.watcher.conversations.share(&prepared.sent.record);
-        is_shared || !prepared.clears_anew
+    /// The next proxy would undo a clearing that it cannot know of, so a new one is stored before the request leaves.
+    /// Returns false if that fails.
+    fn share_new_clearing(&self, prepared: &Prepared) -> bool {
+        !prepared.clears_anew || self.share(&prepared.sent.record)
     }
 
-    fn remember(&self, prepared: &Prepared) {
-        let SentRequest { record, forecast, receipt, .. } = &prepared.sent;
-        let conversations = &self.watcher.conversations;
-        record.0.memory.family.simulator.share_opening(forecast, receipt, &conversations.shared_entries);
-        conversations.keep(record);
+    fn share(&self, record: &Record) -> bool {
+        !self.past.is_store_out_of_reach && self.watcher.conversations.share(record)
+    }
+
+    fn decided(self, prepared: Prepared, covered: Option<Covered<'a>>) -> Decided<'w, 'a> {
+        let Prepared { body, needs_beta_header, .. } = &prepared;
+        Decided { body: body.clone(), needs_beta_header: *needs_beta_header, sending: self, prepared, covered }
     }
 }
 
-fn outgoing(prepared: Prepared, bet: Option<Bet>) -> Outgoing {
-    let Prepared { body, needs_beta_header, reason, notes, sent, .. } = prepared;
-    let pending = Pending(AssertUnwindSafe(Sent::Request(sent.into(), bet.map(Box::new))));
-    Outgoing { body, needs_beta_header, reason, notes, pending }
+impl Decided<'_, '_> {
+    /// Notes the request as sent, here and in the store.
+    pub fn remember(self) -> Outgoing {
+        let Self { body, needs_beta_header, sending, prepared, covered } = self;
+        let Watcher { conversations, keeper, .. } = sending.watcher;
+        let SentRequest { record, forecast, receipt, .. } = &prepared.sent;
+        record.0.memory.family.simulator.share_opening(forecast, receipt, &conversations.shared_entries);
+        conversations.keep(record);
+        // This ends the conversation's pings, so it does not wait for the store.
+        let bet = keeper.as_ref().zip(covered).map(|(keeper, Covered { cover, leeway, sender })| {
+            keeper.place(cover, leeway, &prepared, sending.request, sender)
+        });
+        if !prepared.clears_anew {
+            sending.share(record);
+        }
+
+        let Prepared { body: shared_body, reason, notes, sent, .. } = prepared;
+        // The body is then copied only where pings keep it too.
+        drop(shared_body);
+        let pending = Pending(AssertUnwindSafe(Sent::Request(sent.into(), bet.map(Box::new))));
+        Outgoing { body: body.map(Arc::unwrap_or_clone), needs_beta_header, reason, notes, pending }
+    }
 }

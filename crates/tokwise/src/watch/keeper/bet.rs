@@ -197,7 +197,7 @@ impl Keeper {
         };
         let wait = leeway.pauses.as_ref().map(|_| locked(&self.waits).arrive(&arrival, &self.lessons));
         let resend = (leeway.can_ping && !sent.forecast.prompts.sent.marks.is_empty()).then(|| Resend {
-            body: prepared.body.as_deref().unwrap_or(request.body).into(),
+            body: prepared.body.clone().unwrap_or_else(|| request.body.to_vec().into()),
             needs_beta_header: prepared.needs_beta_header,
             sender: sender.clone(),
             most_output: request.most_output,

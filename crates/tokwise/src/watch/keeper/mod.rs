@@ -17,7 +17,7 @@ use quick_cache::sync::Cache;
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 
-pub(super) use bet::{Answered, Bet, Leeway};
+pub(super) use bet::{Answered, Bet, Cover, Leeway};
 use lessons::Lessons;
 pub use ping::Ping;
 pub(super) use ping::SentPing;

@@ -43,7 +43,7 @@ pub struct Ping {
 
 /// What it takes to send a request again.
 pub(super) struct Resend {
-    pub body: Box<[u8]>,
+    pub body: Arc<Vec<u8>>,
     pub needs_beta_header: bool,
     pub sender: Sender,
     pub most_output: Option<u64>,
@@ -85,7 +85,7 @@ impl Warm {
 
     /// About how many bytes it takes.
     pub fn size(&self) -> usize {
-        self.resend.body.len() + BYTES_AN_ITEM * self.request.blocks.len()
+        self.resend.body.capacity() + BYTES_AN_ITEM * self.request.blocks.len()
     }
 
     fn after(&self, seconds: f64) -> Timestamp {
