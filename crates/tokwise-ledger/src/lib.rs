@@ -21,6 +21,7 @@ mod rows;
 mod savings;
 mod spool;
 mod sqlite;
+mod store;
 mod sums;
 mod writer;
 
@@ -30,7 +31,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use etcetera::BaseStrategy;
-use tokwise::watch::{self, Record, Revision};
+use tokwise::watch::{self, Revision};
 
 pub use entry::{Entry, Labels};
 pub use remedies::RemedySums;
@@ -39,6 +40,7 @@ pub use savings::{By, Measured, Modelled, Query, Row, Savings};
 pub use writer::Writer;
 
 use remedies::Shares;
+use store::LastRecord;
 use sums::{CallSums, RequestSums};
 
 /// Why a ledger could not be used. The message names it, and never holds a password.
@@ -90,6 +92,7 @@ pub struct Ledger {
     name: String,
     backend: Arc<dyn Backend>,
     is_remote: bool,
+    last_record: Arc<LastRecord>,
 }
 
 impl Ledger {
@@ -101,18 +104,19 @@ impl Ledger {
     /// If the URL cannot be read.
     pub fn at(location: impl AsRef<OsStr>) -> Result<Self> {
         let location = location.as_ref();
+        let last_record = Arc::default();
         match location.to_str().filter(|text| is_meant_as_database(text)) {
             Some(url) => {
                 let unreadable = |cause: Failure| Error { ledger: "URL".into(), cause: describe(&*cause) };
                 let database = postgres::Postgres::new(url).map_err(unreadable)?;
-                Ok(Self { name: database.name().to_owned(), backend: Arc::new(database), is_remote: true })
+                Ok(Self { name: database.name().to_owned(), backend: Arc::new(database), is_remote: true, last_record })
             }
             None => {
                 // An MCP client starts its servers without a shell that would expand `~`.
                 let at_home = Path::new(location).strip_prefix("~").ok().zip(std::env::home_dir());
                 let path = at_home.map_or(location.into(), |(rest, home)| home.join(rest));
                 let name = path.to_string_lossy().into();
-                Ok(Self { name, backend: Arc::new(sqlite::Sqlite::new(path)), is_remote: false })
+                Ok(Self { name, backend: Arc::new(sqlite::Sqlite::new(path)), is_remote: false, last_record })
             }
         }
     }
@@ -177,21 +181,6 @@ impl Ledger {
 
     fn named<T>(&self, result: Result<T, Failure>) -> Result<T> {
         result.map_err(|cause| Error { ledger: self.name.clone(), cause: describe(&*cause) })
-    }
-}
-
-/// The memory of conversations lives beside the books, so that it survives a restart and can be shared.
-impl watch::Store for Ledger {
-    fn recall(&self, query: &watch::Query) -> Result<Option<Record>, Failure> {
-        Ok(self.backend.recall(query)?.map(|json| Record::from_json(json.as_bytes())).transpose()?)
-    }
-
-    fn remember(&self, record: &Record) -> Result<(), Failure> {
-        self.backend.remember(record.keys(), &record.to_json())
-    }
-
-    fn revise(&self, name: &str, change: &mut Revision) -> Result<(), Failure> {
-        self.backend.revise(name, change)?
     }
 }
 
