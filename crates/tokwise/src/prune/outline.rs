@@ -33,6 +33,7 @@ impl<'a> Outline<'a> {
         let is_auto = options.policy == Policy::Auto;
         let is_steered = steering::applies(request, options);
         let excluded = is_steered.then(|| steering::excluded_tools(request, options, &counter.catalogue));
+        let leaves_notes = is_auto && !is_steered;
         let mut irreplaceable = Vec::new();
         let tool_names = if patterns.is_empty() && !is_auto { Vec::new() } else { request.tool_names() };
         let opening = request.opening_messages().len();
@@ -44,7 +45,7 @@ impl<'a> Outline<'a> {
                 let kind = match part {
                     Content::Result(result) => {
                         let name = names.next().unwrap_or_default();
-                        if is_auto && counter.catalogue.keeps_tool(&name) {
+                        if leaves_notes && counter.catalogue.keeps_tool(&name) {
                             irreplaceable.push(items.len());
                         }
                         let is_named = patterns.iter().any(|kept| kept.matches(&name));
@@ -65,7 +66,7 @@ impl<'a> Outline<'a> {
         }
         let mut outline = Self { request, sizes: Sizes::new(items.into(), counter), starts, digests: Vec::new() };
         outline.sizes.is_steered = is_steered;
-        if is_auto && !is_steered {
+        if leaves_notes {
             outline.identify();
             outline.digests = tokwise.digests.of(&outline.sizes.items);
             let is_irreplaceable = |item: usize| irreplaceable.binary_search(&item).is_ok();

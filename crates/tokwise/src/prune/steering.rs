@@ -40,9 +40,9 @@ pub(super) fn excluded_tools<'a>(
     let is_named = |name: &str| options.keep_tools.iter().any(|pattern| WildMatch::new(pattern).matches(name));
     let mut excluded = request.names_of_tools_and_calls();
     excluded.retain(|name| is_named(name) || (is_auto && catalogue.keeps_tool(name)));
-    if is_auto {
-        let results = request.messages.iter().flat_map(|message| message.results());
-        let loading = results.zip(request.tool_names().into_iter().flatten()).filter(|(result, _)| result.loads_tool);
+    let results = || request.messages.iter().flat_map(|message| message.results());
+    if is_auto && results().any(|result| result.loads_tool) {
+        let loading = results().zip(request.tool_names().into_iter().flatten()).filter(|(result, _)| result.loads_tool);
         excluded.extend(loading.map(|(_, name)| name.decode()));
     }
     excluded
