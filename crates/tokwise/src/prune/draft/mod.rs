@@ -162,14 +162,7 @@ impl<'a> Draft<'a> {
     /// Clears these results too. They are in order.
     pub fn clear(&mut self, items: &[usize]) {
         let Some(&first) = items.first() else { return };
-        for &item in items {
-            self.set_cleared(item, true);
-            self.candidates.note_cleared(item, &self.sizes, &self.layout);
-        }
-        merge(&mut self.cleared, items);
-        let later = self.held_back.split_off(self.held_back.partition_point(|&item| item < first));
-        self.held_back.extend(later.into_iter().filter(|&item| !self.is_cleared[item]));
-        self.candidates.drop_cleared(first, &self.is_cleared);
+        self.add_to_cleared(items);
         self.comparison.rebuild_from(first.min(self.comparison.blocks.len()));
     }
 
@@ -181,8 +174,21 @@ impl<'a> Draft<'a> {
         for item in std::mem::take(&mut self.cleared) {
             self.set_cleared(item, false);
         }
-        self.clear(items);
+        self.add_to_cleared(items);
         self.comparison.rebuild_from(0);
+    }
+
+    /// The comparison's prompts must be rebuilt afterwards.
+    fn add_to_cleared(&mut self, items: &[usize]) {
+        let Some(&first) = items.first() else { return };
+        for &item in items {
+            self.set_cleared(item, true);
+            self.candidates.note_cleared(item, &self.sizes, &self.layout);
+        }
+        merge(&mut self.cleared, items);
+        let later = self.held_back.split_off(self.held_back.partition_point(|&item| item < first));
+        self.held_back.extend(later.into_iter().filter(|&item| !self.is_cleared[item]));
+        self.candidates.drop_cleared(first, &self.is_cleared);
     }
 
     fn set_cleared(&mut self, item: usize, is_cleared: bool) {
