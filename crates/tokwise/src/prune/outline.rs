@@ -35,7 +35,8 @@ impl<'a> Outline<'a> {
         let excluded = is_steered.then(|| steering::excluded_tools(request, options, &counter.catalogue));
         let leaves_notes = is_auto && !is_steered;
         let mut irreplaceable = Vec::new();
-        let tool_names = if patterns.is_empty() && !is_auto { Vec::new() } else { request.tool_names() };
+        let needs_names = leaves_notes || excluded.as_ref().map_or(!patterns.is_empty(), |names| !names.is_empty());
+        let tool_names = if needs_names { request.tool_names() } else { Vec::new() };
         let opening = request.opening_messages().len();
         let mut starts = vec![1; opening + 1];
         for (index, message) in request.messages.iter().enumerate().skip(opening) {
