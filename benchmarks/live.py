@@ -24,13 +24,10 @@ for line in sys.stdin:
 """
 
 
-def median_ms(work: Callable[[int], object], times: int) -> float:
-    def once(number: int) -> float:
-        start = time.perf_counter()
-        work(number)
-        return 1000 * (time.perf_counter() - start)
-
-    return statistics.median(map(once, range(times)))
+def time_ms(work: Callable[[Any], object], argument: object) -> float:
+    start = time.perf_counter()
+    work(argument)
+    return 1000 * (time.perf_counter() - start)
 
 
 def mcp(home: Path) -> None:
@@ -51,7 +48,7 @@ def mcp(home: Path) -> None:
                 server.stdin.flush()
                 server.stdout.readline()
 
-            return median_ms(call, 2000)
+            return statistics.median(time_ms(call, number) for number in range(2000))
 
     (home / "file.py").write_text(code()[:8000])
     direct, metered = median(), median(TOKWISE, "mcp", "--")
@@ -68,18 +65,16 @@ def poster(port: int) -> Callable[[str], None]:
     return post
 
 
-def growing_conversation(port: int, name: str) -> float:
-    """The median time of a request as a conversation grows from 400 to 800 KB."""
-    post, bodies = poster(port), [json.dumps(processes.conversation(name, turns)) for turns in range(92, 184)]
-    return median_ms(lambda number: post(bodies[number]), len(bodies))
-
-
 def latency(home: Path, server: Any, *ledger: str) -> None:
-    direct = growing_conversation(int(server.url.rpartition(":")[2]), "direct")
+    """Each request of a conversation that grows from 400 to 800 KB goes through the proxy, and then directly."""
     for flags in ("--policy off", "--policy auto", "--cache auto", "--cache auto --policy auto --provider-clearing"):
+        bodies = [json.dumps(processes.conversation(flags, turns)) for turns in range(92, 184)]
         with processes.Proxy(home, server, *flags.split(), *ledger) as proxy:
-            added = growing_conversation(proxy.port, flags) - direct
-            print(f"proxy {flags}: {added:+.2f} ms on the median request of 600 KB ({direct:.2f} ms direct)")
+            through_proxy, directly = poster(proxy.port), poster(server.port)
+            pairs = [(time_ms(through_proxy, body), time_ms(directly, body)) for body in bodies]
+        added = statistics.median(proxied - direct for proxied, direct in pairs)
+        alone = statistics.median(direct for _, direct in pairs)
+        print(f"proxy {flags}: {added:+.2f} ms on the median request of 600 KB ({alone:.2f} ms direct)")
 
 
 def load(home: Path, server: Any) -> None:
