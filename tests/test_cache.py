@@ -120,3 +120,13 @@ def test_run_says_once_what_marks_would_have_saved(home, upstream):
     said = command(home, "run", *flags, "--", sys.executable, "-c", AGENT, input=bodies).stderr
     assert said.count("Cache marks would have saved about $") == 1
     assert "on 4 requests without any; --cache auto adds them." in said
+
+
+def test_run_counts_the_worst_case_against_its_remedy_as_the_ledger_does(home, upstream, monkeypatch):
+    monkeypatch.setattr("upstream.events_and_whole", lambda path, model: ({}, []))
+    bodies = "".join(json.dumps(conversation("a", turns, size=40_000)) + "\n" for turns in (1, 2))
+    flags = ["--upstream", upstream.url, "--cache", "auto", "--tokenizer", "chars"]
+    said = command(home, "run", *flags, "--", sys.executable, "-c", AGENT, input=bodies).stderr
+    [marks] = savings(home, "--by", "remedy")["remedy_rows"]
+    loss = round(Decimal(marks["cost_usd"]), 4).normalize()
+    assert f"By remedy, with the worst case where no usage was reported: adding cache marks lost ${loss}.\n" in said

@@ -65,6 +65,7 @@ impl Summary {
                 self.pings += u64::from(request.is_ping);
                 self.edited_unreported += u64::from(request.is_worst_case);
                 self.worst_case += request.worst_case_usd.unwrap_or_default();
+                self.add_shares(&request.worst_case_by_remedy);
             }
             Event::MissingMarks(missing) => self.missing_marks = Some(missing_marks(missing)),
             Event::Unmetered => self.unmetered += 1,
@@ -97,7 +98,8 @@ impl Summary {
             None => format!("{remedy} has no known price"),
         };
         let all: Vec<String> = self.by_remedy.iter().map(describe).collect();
-        (!all.is_empty()).then(|| format!("By remedy: {}.", all.join("; ")))
+        let caveat = if self.worst_case.is_zero() { "" } else { ", with the worst case where no usage was reported" };
+        (!all.is_empty()).then(|| format!("By remedy{caveat}: {}.", all.join("; ")))
     }
 
     pub fn render(&self) -> String {
