@@ -184,7 +184,8 @@ impl Meter {
         self.prepare_and_dispatch(api, incoming, at, None)
     }
 
-    /// `dispatch` gets the body in place of the result. It is dropped unused where the request is left as it is.
+    /// The edited body goes to `dispatch`, and not into the result. For a request that is signed or cannot be read,
+    /// `dispatch` is dropped unused.
     pub(crate) fn prepare_and_dispatch(
         &self,
         api: Api,

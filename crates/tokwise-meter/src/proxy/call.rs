@@ -9,10 +9,11 @@ use futures_util::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 use tokwise::Api;
 
 use super::Shared;
+use super::backlog::Job;
 use crate::envelope::{ABOUT_THE_BODY, add_beta};
 use crate::exchange::{Edit, LARGEST_BODY, too_large};
 use crate::headers::text;
@@ -37,7 +38,7 @@ pub(super) struct Received {
 pub(super) struct Booking {
     answer: Option<Answer>,
     done: Option<oneshot::Sender<Option<Answer>>>,
-    booked: CancellationToken,
+    job: Job,
     shared: Arc<Shared>,
 }
 
@@ -54,7 +55,7 @@ type Answered = reqwest::Result<(reqwest::Response, Option<Booking>)>;
 
 impl Drop for Booking {
     fn drop(&mut self) {
-        self.shared.backlog.add(self.booked.clone());
+        self.shared.backlog.add(self.job.clone());
         if let Some(done) = self.done.take() {
             drop(done.send(self.answer.take()));
         }
@@ -69,10 +70,9 @@ impl Booking {
     ) -> (Self, JoinHandle<Option<Settled>>) {
         let (done, ended) = oneshot::channel();
         let settler = shared.clone();
-        let booked = CancellationToken::new();
-        let tells_when_booked = booked.clone().drop_guard();
+        let (job, until_booked) = Job::begin();
         let keep_books = async move {
-            let _until_booked = tells_when_booked;
+            let _until_booked = until_booked;
             let prepared = prepared.await;
             let answer = ended.await.ok().flatten();
             let settle = move || {
@@ -82,7 +82,7 @@ impl Booking {
             };
             spawn_blocking(settle).await.ok().flatten()
         };
-        let booking = Self { answer: None, done: Some(done), booked, shared: shared.clone() };
+        let booking = Self { answer: None, done: Some(done), job, shared: shared.clone() };
         (booking, shared.tasks.spawn_on(keep_books, &shared.bookkeeping))
     }
 
@@ -154,8 +154,8 @@ impl Call {
     ) -> reqwest::Result<(reqwest::Response, Booking, JoinHandle<Option<Settled>>)> {
         let started = Instant::now();
         let (dispatch, edit) = oneshot::channel();
-        let remembered = CancellationToken::new();
-        let prepared = self.prepare(shared, received.clone(), dispatch, remembered.clone().drop_guard());
+        let (reading, until_read) = Job::begin();
+        let prepared = self.prepare(shared, received.clone(), dispatch, until_read);
         let (mut booking, settled) = Booking::start(shared, prepared);
 
         // A proxy that only measures does so while the request is already on its way.
@@ -171,29 +171,34 @@ impl Call {
         let body = edit.body.map(SharedBody).map_or(received, Bytes::from_owner);
         headers.insert(CONTENT_LENGTH, body.len().into());
         *request.body_mut() = Some(body.into());
-        shared.metrics.added_latency(started.elapsed());
+        let request_waited = started.elapsed();
         let response = booking.send(request).await;
+
+        // The client's next request must find this one, also where it comes before a stream is closed.
+        let answered = Instant::now();
         if edits {
-            // The client's next request must find this one, whichever proxy it goes to.
-            remembered.cancelled().await;
+            reading.done().await;
+        } else {
+            shared.backlog.add(reading);
         }
+        shared.metrics.added_latency(request_waited + answered.elapsed());
         Ok((response?, booking, settled))
     }
 
-    /// `until_remembered` is dropped once the meter is done with the request.
+    /// `until_read` is dropped once the meter has read the request, and has stored its record.
     fn prepare(
         self,
         shared: &Arc<Shared>,
         body: Bytes,
         dispatch: oneshot::Sender<Edit>,
-        until_remembered: DropGuard,
+        until_read: DropGuard,
     ) -> impl Future<Output = Prepared> + use<> {
         let Self { api, path, is_signed, envelope } = self;
         let unmeasured = Prepared::unmeasured(api, envelope.clone());
         let at = Timestamp::now();
         let preparer = shared.clone();
         let prepare = move || {
-            let _until_remembered = until_remembered;
+            let _until_read = until_read;
             let encoding = text(&envelope.headers, CONTENT_ENCODING.as_str());
             let incoming = Incoming { path: &path, encoding, is_signed, body: &body, envelope: envelope.clone() };
             preparer.meter.prepare_and_dispatch(api, &incoming, at, Some(dispatch))

@@ -90,7 +90,7 @@ impl Metrics {
             latency: registered(
                 &mut registry,
                 "tokwise_added_latency_seconds",
-                "From a whole request to passing it on",
+                "How long a whole request and the start of its answer waited for tokwise",
                 latency,
             ),
             registry,

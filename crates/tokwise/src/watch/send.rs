@@ -28,8 +28,9 @@ struct Sending<'w, 'a> {
 }
 
 /// A request whose edits are decided. It may leave at once, and be [remembered](Self::remember) while it travels.
-/// The next request of its conversation must not be decided before that.
+/// Until then it holds the lock that the other requests of its family wait for.
 #[doc(hidden)]
+#[must_use]
 #[non_exhaustive]
 pub struct Decided<'w, 'a> {
     /// The body to send in place of the original. If it is taken from here, the [`Outgoing`] has none.
@@ -52,7 +53,7 @@ impl Watcher {
     pub(super) fn decide_without_bets<'a>(&self, request: &'a Request, options: Options) -> Result<Decided<'_, 'a>> {
         let mut sending = Sending::begin(self, request, options)?;
         let mut prepared = sending.attempt(None)?;
-        if !sending.share_new_clearing(&prepared) {
+        if !sending.make_safe_to_send(&prepared) {
             sending.options.restraint = Restraint::NothingNew(Reason::StateOutOfReach);
             prepared = sending.attempt(None)?;
         }
@@ -77,7 +78,7 @@ impl Watcher {
         loop {
             let prepared = sending.attempt(Some(&leeway))?;
             let obstacle = match keeper.cover(&prepared, &leeway, request) {
-                Some(cover) if sending.share_new_clearing(&prepared) => {
+                Some(cover) if sending.make_safe_to_send(&prepared) => {
                     return Ok(sending.decided(prepared, Some(Covered { cover, leeway, sender })));
                 }
                 Some(cover) => {
@@ -131,8 +132,8 @@ impl<'w, 'a> Sending<'w, 'a> {
     }
 
     /// The next proxy would undo a clearing that it cannot know of, so a new one is stored before the request leaves.
-    /// Returns false if that fails.
-    fn share_new_clearing(&self, prepared: &Prepared) -> bool {
+    /// Returns false if there is one, and it cannot be stored.
+    fn make_safe_to_send(&self, prepared: &Prepared) -> bool {
         !prepared.clears_anew || self.share(&prepared.sent.record)
     }
 
