@@ -72,7 +72,7 @@ def test_a_ping_that_is_never_settled_is_booked_as_a_whole_write(home):
 
 
 def test_the_transport_pings_from_a_thread_until_it_is_closed(home, monkeypatch):
-    (home / "models.toml").write_text("[models.claude-opus-4-6]\ncache_lifetime = 3")
+    (home / "models.toml").write_text("[models.claude-opus-4-6]\ncache_lifetime = 9")
     monkeypatch.setenv("TOKWISE_MODELS", str(home / "models.toml"))
     seen, outcomes = [], []
 
@@ -84,7 +84,7 @@ def test_the_transport_pings_from_a_thread_until_it_is_closed(home, monkeypatch)
     with tokwise.http_client(cache="auto", tokenizer="chars", transport=inner, on_outcome=outcomes.append) as http:
         http.post("http://provider.invalid/v1/messages", json=marked(1), headers=KEY)
         wait_until(lambda: len(outcomes) == 2)
-    time.sleep(3)
+    time.sleep(8)
     assert [outcome.is_ping for outcome in outcomes] == [False, True]
     assert [(json.loads(request.content)["max_tokens"], request.headers["x-api-key"]) for request in seen] == [
         (100, "made-up"),

@@ -72,4 +72,11 @@ def test_a_killed_meter_leaves_no_child(home):
     with start(home, "echo $$; exec sleep 600") as meter:
         status = Path(f"/proc/{int(meter.stdout.readline())}/status")
         meter.kill()
-    assert wait_until(lambda: not status.exists() or "zombie" in status.read_text())
+
+    def has_ended():
+        try:
+            return "zombie" in status.read_text()
+        except OSError:
+            return True
+
+    assert wait_until(has_ended)

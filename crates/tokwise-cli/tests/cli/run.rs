@@ -1,6 +1,6 @@
 //! How `run` starts each client. A script of the client's name stands in for it, and prints what it was given.
 
-use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use crate::{Home, assert_holds, finished};
 
@@ -13,8 +13,9 @@ if [ "$1" = -e ]; then cat "$2"; fi
 /// What the stand-in printed and what tokwise said, with `P` for the proxy's URL.
 fn run(home: &Home, flags: &str, command: &str, variables: &[(&str, &str)]) -> String {
     let program = command.split(' ').next().unwrap();
-    home.write(program, STAND_IN);
-    std::fs::set_permissions(home.path(program), PermissionsExt::from_mode(0o755)).unwrap();
+    // A file that we write cannot be run while another test's child still holds it open, so a child makes the copy.
+    home.write("stand-in", STAND_IN);
+    assert!(Command::new("install").arg(home.path("stand-in")).arg(home.path(program)).status().unwrap().success());
     let mut command = home.command(&format!("run --upstream http://127.0.0.1:9 {flags} -- ./{command}"));
     let (status, stdout, stderr) = finished(command.envs(variables.iter().copied()).output().unwrap());
     assert_eq!(status, 0, "{stderr}");

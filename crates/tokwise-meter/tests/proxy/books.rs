@@ -1,8 +1,5 @@
 //! What `auto` edits, what it must leave alone, and what reaches the ledger.
 
-use std::io::Write;
-use std::net::TcpStream;
-
 use serde_json::json;
 
 use crate::rig::{Rig, all_to, answer, auto, cleared_in, conversation, uncached_conversation};
@@ -87,15 +84,7 @@ fn a_request_without_usage_has_its_session_also_where_its_body_cannot_be_read() 
 fn a_session_is_no_label_of_the_metrics() {
     let rig = Rig::measuring(&Upstream::sending(answer()));
     rig.post("/v1/messages", &["thread-id: private-id"], conversation(0).to_string());
-    let scrape = || {
-        let mut stream = TcpStream::connect(rig.proxy.address()).unwrap();
-        stream.write_all(b"GET /metrics HTTP/1.1\r\nhost: 127.0.0.1\r\n\r\n").unwrap();
-        std::thread::sleep(std::time::Duration::from_millis(10));
-        wire::Message::read(&stream).text()
-    };
-    // A request is counted a moment after its answer has ended.
-    let metrics = std::iter::repeat_with(scrape).take(6_000).find(|text| text.contains(r#"outcome="answered""#));
-    assert!(!metrics.unwrap().contains("private-id"));
+    assert!(!rig.metrics_with(r#"outcome="answered""#).contains("private-id"));
 }
 
 #[test]

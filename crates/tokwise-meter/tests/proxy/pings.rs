@@ -1,7 +1,5 @@
 //! The proxy's timers in real time, with a cache that lasts seconds.
 
-use std::io::Write;
-use std::net::TcpStream;
 use std::sync::Mutex;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -47,19 +45,13 @@ fn going_on(mut body: Value) -> Value {
     body
 }
 
-fn metrics(rig: &Rig) -> String {
-    let mut stream = TcpStream::connect(rig.proxy.address()).unwrap();
-    stream.write_all(b"GET /metrics HTTP/1.1\r\nhost: proxy\r\n\r\n").unwrap();
-    Message::read(&stream).text()
-}
-
 #[test]
 fn pings_bridge_a_pause_with_the_requests_own_headers_and_are_booked_under_its_session() {
     let upstream = provider(|_| false);
     let rig = Rig::keeping(&upstream, LIFETIME.as_secs());
     let headers = [KEY, "anthropic-beta: one,two", "idempotency-key: 1", "x-claude-code-session-id: s"];
     rig.post("/v1/messages?beta=true", &headers, streamed().to_string());
-    sleep(Duration::from_secs(10));
+    rig.metrics_with(r#"tokwise_remedy_cost_usd_total{remedy="pings"} 0.016"#);
     rig.post("/v1/messages?beta=true", &headers, going_on(streamed()).to_string());
 
     let seen = upstream.seen();
@@ -71,7 +63,6 @@ fn pings_bridge_a_pause_with_the_requests_own_headers_and_are_booked_under_its_s
     assert_eq!(seen[1].second_word(), "/v1/messages?beta=true");
     let kept = ["x-api-key", "anthropic-beta", "idempotency-key"].map(|name| seen[1].header(name));
     assert_eq!(kept, [Some("made-up"), Some("one,two"), None]);
-    assert!(metrics(&rig).contains(r#"tokwise_remedy_cost_usd_total{remedy="pings"} 0.016"#));
 
     // Two reads at $0.008 have spared the last request a write at $0.10 in place of a third.
     let ended = rig.end();
@@ -103,13 +94,12 @@ fn no_ping_follows_a_login_a_request_that_came_in_time_or_the_proxys_end() {
 fn a_refused_ping_is_the_last_and_the_user_is_told() {
     let upstream = provider(is_ping);
     let rig = Rig::keeping(&upstream, LIFETIME.as_secs());
-    for body in [streamed(), going_on(streamed())] {
-        rig.post("/v1/messages", &[KEY], body.to_string());
-        sleep(Duration::from_secs(5));
-    }
+    rig.post("/v1/messages", &[KEY], streamed().to_string());
+    rig.wait_for_notice("pinging the cache is stopped for claude-opus-4-6 at 127.0.0.1:");
+    rig.post("/v1/messages", &[KEY], going_on(streamed()).to_string());
+    sleep(LIFETIME);
     assert_eq!(Vec::from_iter(upstream.seen().iter().map(is_ping)), [false, true, false]);
-    let notices = rig.stop().join("\n");
-    assert!(notices.contains("pinging the cache is stopped for claude-opus-4-6 at 127.0.0.1:"), "{notices}");
+    rig.stop();
 }
 
 #[test]
@@ -119,8 +109,7 @@ fn a_request_that_is_refused_for_our_marks_goes_again_without_them_and_the_clien
     let rig = Rig::keeping(&upstream, 300);
     for turns in 1..=3 {
         assert_eq!(rig.ask(&uncached_conversation(turns)).second_word(), "200");
-        // The answer is settled after the client has it.
-        sleep(Duration::from_millis(300));
+        rig.metrics_with(&format!(r#"outcome="answered"}} {turns}"#));
     }
     assert_eq!(Vec::from_iter(upstream.seen().iter().map(has_marks)), [false, true, false, false]);
     assert_eq!(rig.end().books.requests, 3);

@@ -1,5 +1,7 @@
 //! A proxy with a ledger of its own, and the bodies that the tests send through it.
 
+use std::io::Write;
+use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -85,6 +87,19 @@ impl Rig {
         self.post("/v1/messages", &[], body.to_string())
     }
 
+    /// The metrics, once they have this text. A request is counted only after the client has its answer.
+    pub fn metrics_with(&self, text: &str) -> String {
+        eventually(|| {
+            let mut stream = TcpStream::connect(self.proxy.address()).unwrap();
+            stream.write_all(b"GET /metrics HTTP/1.1\r\nhost: proxy\r\n\r\n").unwrap();
+            Some(Message::read(&stream).text()).filter(|metrics| metrics.contains(text))
+        })
+    }
+
+    pub fn wait_for_notice(&self, text: &str) {
+        eventually(|| self.notices.lock().unwrap().iter().any(|notice| notice.contains(text)).then_some(()));
+    }
+
     pub fn stop(self) -> Vec<String> {
         self.proxy.stop(Duration::from_secs(60));
         self.notices.lock().unwrap().clone()
@@ -100,6 +115,11 @@ impl Rig {
         let savings = ledger.savings(&query).unwrap();
         Ended { books: savings.measured, sessions: savings.measured_rows, notices }
     }
+}
+
+fn eventually<T>(find: impl Fn() -> Option<T>) -> T {
+    let mut tries = (0..3_000).inspect(|_| std::thread::sleep(Duration::from_millis(20)));
+    tries.find_map(|_| find()).expect("it never happened")
 }
 
 pub fn all_to(url: &str) -> Upstreams {
