@@ -1,4 +1,4 @@
-//! A client that is quicker than the books.
+//! What waits for what, where the store is slower than the client and the provider.
 
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Write};
@@ -9,12 +9,11 @@ use std::time::Duration;
 
 use tokwise::prune::Options;
 use tokwise::watch::{Query, Record, Store, Watcher};
-use tokwise::{Encoding, Tokwise};
 use tokwise_ledger::Labels;
 use tokwise_meter::proxy::Proxy;
 use tokwise_meter::{Event, Meter};
 
-use crate::rig::{all_to, answer, conversation};
+use crate::rig::{all_to, answer, auto, chars, conversation, eventually, uncached_conversation};
 use crate::wire::{self, Message, Upstream};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -38,17 +37,41 @@ impl Store for SlowAtFirst {
     }
 }
 
+/// A database that notes, a while after each write began, how many requests the provider has got.
+struct SlowToWrite {
+    upstream: Arc<Upstream>,
+    /// A write does not end before the provider has this many.
+    awaited_requests: usize,
+    sent_by_then: Mutex<Vec<usize>>,
+}
+
+impl Store for SlowToWrite {
+    fn recall(&self, _: &Query) -> Result<Option<Record>, Failure> {
+        Ok(None)
+    }
+
+    fn remember(&self, _: &Record) -> Result<(), Failure> {
+        std::thread::sleep(Duration::from_millis(200));
+        let sent = eventually(|| Some(self.upstream.seen().len()).filter(|&sent| sent >= self.awaited_requests));
+        self.sent_by_then.lock().unwrap().push(sent);
+        Ok(())
+    }
+}
+
+fn start(upstream: &str, meter: Meter) -> Proxy {
+    Proxy::start("127.0.0.1:0".parse().unwrap(), all_to(upstream), meter, Labels::default()).unwrap()
+}
+
 /// The conversations under which a measuring proxy books four requests that each go on from the one before.
 fn conversations(upstream: &Upstream, read_answer: fn(&mut TcpStream)) -> HashSet<String> {
-    let chars = Tokwise::new().with_tokenizer(Arc::new(Encoding::Chars));
-    let watcher = Watcher::new(chars, Options::off()).with_store(Arc::new(SlowAtFirst::default()));
+    let watcher = Watcher::new(chars(), Options::off()).with_store(Arc::new(SlowAtFirst::default()));
     let (tell, told) = mpsc::channel();
     let meter = Meter::new(watcher, None).with_listener(Arc::new(move |event| {
         if let Event::Answered(_, outcome) = event {
             tell.send(outcome.conversation.clone()).unwrap();
         }
     }));
-    let proxy = Proxy::start("127.0.0.1:0".parse().unwrap(), all_to(&upstream.url), meter, Labels::default()).unwrap();
+    let proxy = start(&upstream.url, meter);
     let mut connections = Vec::new();
     for turns in 1..=4 {
         let mut connection =
@@ -87,4 +110,22 @@ data: {"type":"message_stop"}
         assert!(BufReader::new(connection).lines().any(|line| line.unwrap().contains("message_stop")));
     };
     assert_eq!(conversations(&never_closed, until_the_last_event).len(), 1);
+}
+
+#[test]
+fn a_new_clearing_is_stored_before_its_request_leaves_and_any_other_record_before_the_answer_comes() {
+    for (body, sent_before_it_is_stored) in [(uncached_conversation(4), 0), (conversation(1), 1)] {
+        let upstream = Arc::new(Upstream::sending(answer()));
+        let url = upstream.url.clone();
+        let store = Arc::new(SlowToWrite {
+            upstream,
+            awaited_requests: sent_before_it_is_stored,
+            sent_by_then: Mutex::default(),
+        });
+        let meter = Meter::new(Watcher::new(chars(), auto()).with_store(store.clone()), None);
+        let proxy = start(&url, meter);
+        Message::read(&wire::send(proxy.address(), "/v1/messages", &[], body.to_string().as_bytes()));
+        assert_eq!(store.sent_by_then.lock().unwrap().first(), Some(&sent_before_it_is_stored));
+        proxy.stop(Duration::from_secs(60));
+    }
 }

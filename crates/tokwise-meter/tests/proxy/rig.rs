@@ -46,16 +46,15 @@ impl Rig {
 
     /// Its ledger is `ledger.db` there, beside its spool.
     pub fn in_folder(folder: &std::path::Path, upstreams: Upstreams, options: Options) -> Self {
-        let chars = Tokwise::new().with_tokenizer(Arc::new(Encoding::Chars));
-        Self::start(folder, upstreams, Watcher::new(chars, options))
+        Self::start(folder, upstreams, Watcher::new(chars(), options))
     }
 
     /// It keeps the cache warm, whose entries last this many seconds.
     pub fn keeping(upstream: &Upstream, lifetime: u64) -> Self {
         let models = format!("[models.claude-opus-4-6]\ncache_lifetime = {lifetime}");
         let catalogue = tokwise::Catalogue::built_in().with_overrides(&models).unwrap();
-        let chars = Tokwise::new().with_catalogue(catalogue).with_tokenizer(Arc::new(Encoding::Chars));
-        let watcher = Watcher::new(chars, Options::off()).with_keeping(tokwise::keep::Options::auto());
+        let watcher = Watcher::new(chars().with_catalogue(catalogue), Options::off())
+            .with_keeping(tokwise::keep::Options::auto());
         let folder = tempfile::tempdir().unwrap();
         let rig = Self::start(folder.path(), all_to(&upstream.url), watcher);
         Self { _folder: Some(folder), ..rig }
@@ -117,9 +116,13 @@ impl Rig {
     }
 }
 
-fn eventually<T>(find: impl Fn() -> Option<T>) -> T {
+pub fn eventually<T>(find: impl Fn() -> Option<T>) -> T {
     let mut tries = (0..3_000).inspect(|_| std::thread::sleep(Duration::from_millis(20)));
     tries.find_map(|_| find()).expect("it never happened")
+}
+
+pub fn chars() -> Tokwise {
+    Tokwise::new().with_tokenizer(Arc::new(Encoding::Chars))
 }
 
 pub fn all_to(url: &str) -> Upstreams {
