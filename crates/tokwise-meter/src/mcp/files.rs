@@ -65,13 +65,18 @@ fn weight(path: &Path, tokenizer: &dyn Tokenizer) -> Option<u64> {
 
 /// Whole lines and quoted stretches, since a path may hold spaces; then words. Each also without `:LINE…`.
 fn candidates(text: &str) -> impl Iterator<Item = &str> {
-    let stretches = text.lines().flat_map(|line| [line].into_iter().chain(line.split(['"', '\'', '`'])));
-    let words = text.split(|character: char| character.is_whitespace() || "\"'`<>|,;=*".contains(character));
+    let is_quote = |character: char| matches!(character, '"' | '\'' | '`');
+    let is_bracket = |character: char| matches!(character, '(' | ')' | '[' | ']' | '{' | '}');
+    let ends_a_word = move |character: char| {
+        character.is_whitespace() || is_quote(character) || matches!(character, '<' | '>' | '|' | ',' | ';' | '=' | '*')
+    };
+    let stretches = text.lines().flat_map(move |line| [line].into_iter().chain(line.split(is_quote)));
     // Brackets may be part of a path, or lie around one.
-    let words = words.flat_map(|word| [word].into_iter().chain(word.split(['(', ')', '[', ']', '{', '}'])));
+    let words = text.split(ends_a_word).flat_map(move |word| [word].into_iter().chain(word.split(is_bracket)));
     stretches.chain(words).map(str::trim).flat_map(|name| {
-        let is_place = |at: &usize| name[at + 1..].starts_with(|next: char| next.is_ascii_digit() || next == 'L');
-        let place = name.match_indices([':', '#']).map(|(at, _)| at).find(is_place);
+        // What comes before a later place is too long for a path.
+        let mut pairs = name.as_bytes().windows(2).take(LONGEST_PATH + 1);
+        let place = pairs.position(|pair| matches!(pair, [b':' | b'#', b'0'..=b'9' | b'L']));
         [name, name[..place.unwrap_or(name.len())].trim_end_matches(['.', ':', '!', '?'])]
     })
 }
