@@ -173,6 +173,11 @@ impl Options {
         self.policy != Policy::Off || self.mark_lifetime.is_some() || self.provider_clearing
     }
 
+    /// Whether `auto` chooses what the provider's server clears.
+    pub(crate) fn steers_provider(&self) -> bool {
+        self.policy == Policy::Auto && self.provider_clearing
+    }
+
     pub(crate) fn day(&self) -> jiff::civil::Date {
         crate::cache::day_of_prices(self.at)
     }

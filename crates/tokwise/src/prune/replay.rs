@@ -192,17 +192,13 @@ impl<'a> Replay<'a> {
         Ok(Replayed { bills: Pair { sent, ..bills }, needy_calls })
     }
 
-    fn is_steered(&self) -> bool {
-        self.options.policy == Policy::Auto && self.options.provider_clearing
-    }
-
     /// Whether a result's note and standing count.
     fn reads_results(&self) -> bool {
-        self.options.policy == Policy::Auto && !self.is_steered()
+        self.options.policy == Policy::Auto && !self.options.steers_provider()
     }
 
     fn as_the_policy_sees(&self, item: Item<'a>) -> Item<'a> {
-        let is_excluded = self.is_steered() && item.traits.standing == Standing::Irreplaceable;
+        let is_excluded = self.options.steers_provider() && item.traits.standing == Standing::Irreplaceable;
         let kind = if is_excluded && item.kind == Kind::Result { Kind::KeptResult } else { item.kind };
         Item { kind, traits: if self.reads_results() { item.traits } else { Traits::default() }, ..item }
     }
@@ -251,7 +247,6 @@ impl<'a> Replay<'a> {
         services: &[String],
         keeping: Option<Keeping>,
     ) -> Result<Pair<Option<f64>>> {
-        let is_steered = self.is_steered();
         let Sending { model, at, day } = sending;
         let history = &mut self.history;
         history.last_sending = Some(sending);
@@ -259,7 +254,7 @@ impl<'a> Replay<'a> {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
                 let mut sizes = Sizes::new(Vec::new().into(), self.tokwise.counter(Some(&model.name), None)?);
-                sizes.is_steered = is_steered;
+                sizes.is_steered = self.options.steers_provider();
                 let draft = Draft::new(sizes, CacheSettings::default(), &self.options);
                 place.insert(ModelsDraft { draft, day: self.options.day(), known: 0 })
             }

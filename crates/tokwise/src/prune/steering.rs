@@ -18,7 +18,7 @@ const LEAST_PROTECTED: u64 = 10_000;
 
 /// Whether `auto` chooses what the server clears in this request.
 pub(super) fn applies(request: &Request, options: &Options) -> bool {
-    options.policy == Policy::Auto && options.provider_clearing && request.clearing_slot.is_free()
+    options.steers_provider() && request.clearing_slot.is_free()
 }
 
 pub(super) fn protected_tokens(options: &Options) -> u64 {

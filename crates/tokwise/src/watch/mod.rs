@@ -45,7 +45,7 @@ pub use send::Decided;
 pub use store::{Keys, Query, Revision, Store};
 
 use crate::keep::{self, Promise};
-use crate::prune::{Options, Policy, Reason};
+use crate::prune::{Options, Reason};
 use crate::{Request, Result, Tokwise};
 
 /// The memory of many conversations, and the policy for all of them. It may be used from many threads.
@@ -126,7 +126,7 @@ impl Watcher {
     }
 
     fn assemble(tokwise: Tokwise, options: Options, keeping: keep::Options, store: Option<Arc<dyn Store>>) -> Self {
-        let places_bets = keeping.is_on || (options.policy == Policy::Auto && options.provider_clearing);
+        let places_bets = keeping.is_on || options.steers_provider();
         let promise = Promise { percent: options.risk_percent, usd: keeping.risk_usd };
         let keeper = places_bets.then(|| Arc::new(Keeper::new(keeping.is_on, promise, store.clone())));
         let conversations = Arc::new(Conversations::new(store.clone(), options.edits() || keeping.is_on));
