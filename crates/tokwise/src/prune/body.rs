@@ -58,7 +58,6 @@ impl Tokwise {
         options: &Options,
         state: Option<&mut State>,
     ) -> Result<Pruned<'a>> {
-        let markable = if traffic.marker.is_some() { outline.markable(true) } else { Vec::new() };
         let Outline { request, sizes, starts, digests } = outline;
         let mut edits = Edits::default();
         let mut retimed = options
@@ -103,7 +102,7 @@ impl Tokwise {
                 retimed = Some(Lifetime::Long);
             }
             for mark in comparison.added_marks() {
-                let places = markable.iter().filter(|(item, _)| *item == mark.item);
+                let places = traffic.places_for_marks.iter().filter(|(item, _)| *item == mark.item);
                 places.for_each(|&(_, place)| edits.add_mark(request, place, mark.lifetime));
             }
         }

@@ -16,6 +16,7 @@ use crate::cache::{Answers, Hit, KnownSizes, Lifetime, Receipt, SharedEntries};
 use crate::fingerprint::of_all;
 use crate::grouped;
 use crate::keep::Marker;
+use crate::request::Place;
 
 /// An answer is known by itself and the ones before it, since a short one such as "Done." comes again and again.
 const ANSWERS_A_HASH: usize = 3;
@@ -29,6 +30,8 @@ pub(crate) struct Traffic<'t> {
     pub shared_entries: Option<&'t SharedEntries>,
     /// It is there if the cache is kept warm.
     pub marker: Option<Marker<'t>>,
+    /// Each item that the marker may choose, with its place in the body.
+    pub places_for_marks: &'t [(usize, Place)],
 }
 
 /// What a policy has done to a draft.

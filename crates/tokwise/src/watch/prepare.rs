@@ -162,8 +162,8 @@ impl Watcher {
         let reuse = past.reuse(history, &contents, leeway.is_some_and(|leeway| leeway.has_known_preamble));
         let keeping = leeway.and_then(|leeway| Some((leeway, leeway.pauses.as_ref()?)));
         // A system prompt's string becomes a block only where a mark could go nowhere else.
-        let markable = keeping.map(|_| outline.markable(reuse == Some(Reuse::Until(0)))).unwrap_or_default();
-        let markable: Vec<usize> = markable.into_iter().map(|(item, _)| item).collect();
+        let places = keeping.map(|_| outline.markable(reuse == Some(Reuse::Until(0)))).unwrap_or_default();
+        let markable: Vec<usize> = places.iter().map(|&(item, _)| item).collect();
         let marker = keeping.map(|(leeway, pauses)| Marker {
             pauses,
             can_ping: leeway.can_ping,
@@ -176,6 +176,7 @@ impl Watcher {
         });
         let traffic = Traffic {
             marker,
+            places_for_marks: &places,
             known_sizes,
             released_repeats: &past.released_repeats(history),
             shared_entries: Some(&self.conversations.shared_entries),
