@@ -32,7 +32,7 @@ pub struct Envelope {
 
 impl Envelope {
     pub(crate) fn new(url: Option<Url>, headers: HeaderMap, labels: Labels) -> Self {
-        let session = session(|name| headers.get(name).map(HeaderValue::as_bytes));
+        let session = session(&headers);
         Self { has_api_key: has_api_key(&headers), url, headers, labels, session }
     }
 

@@ -30,9 +30,10 @@ const SESSION_HEADERS: [SessionHeaders; 6] = [
 const PARENT_SESSION: &str = "x-parent-session-id";
 
 /// The client's own id for a request's conversation, spelled as the audit spells that of a transcript.
-/// `header` gives the first value of a header, by its name in lower case. The ledger bounds the id's length.
-pub(crate) fn session<'h>(header: impl Fn(&str) -> Option<&'h [u8]>) -> Option<String> {
-    let id = |name: &str| header(name).map(<[u8]>::trim_ascii).filter(|id| !id.is_empty()).map(String::from_utf8_lossy);
+/// The ledger bounds the id's length.
+pub(crate) fn session(headers: &HeaderMap) -> Option<String> {
+    let value = |name: &str| headers.get(name).map(|value| value.as_bytes().trim_ascii());
+    let id = |name: &str| value(name).filter(|id| !id.is_empty()).map(String::from_utf8_lossy);
     SESSION_HEADERS.iter().find_map(|client| {
         let conversation = id(client.conversation)?;
         Some(match client.sub_agent.and_then(id) {
@@ -74,7 +75,8 @@ mod tests {
 
     #[test]
     fn an_id_that_is_not_utf_8_is_still_text() {
-        let id = session(|name| (name == "thread-id").then_some(b" a\xFFb\t"));
+        let value = axum::http::HeaderValue::from_bytes(b" a\xFFb\t").unwrap();
+        let id = session(&HeaderMap::from_iter([("thread-id".parse().unwrap(), value)]));
         assert_eq!(id.as_deref(), Some("a\u{FFFD}b"));
     }
 }
