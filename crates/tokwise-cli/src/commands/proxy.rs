@@ -41,7 +41,7 @@ pub struct Serving {
     #[arg(long, value_enum, ignore_case = true, default_value = "off")]
     cache: Cache,
     /// With --risk: how much dearer than untouched the ledger's bill may ever get by --cache auto and provider clearing [default: 2]
-    #[arg(long, value_name = "DOLLARS", value_parser = amount)]
+    #[arg(long, value_name = "DOLLARS", value_parser = dollar_amount)]
     risk_usd: Option<f64>,
     #[command(flatten)]
     tuning: Tuning,
@@ -55,6 +55,10 @@ pub struct Serving {
 enum Cache {
     Off,
     Auto,
+}
+
+fn dollar_amount(text: &str) -> Result<f64, &'static str> {
+    amount(text.trim_start_matches('$'))
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

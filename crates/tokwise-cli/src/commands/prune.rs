@@ -80,7 +80,7 @@ pub struct Tuning {
     #[arg(long, value_name = "NAME")]
     keep_tool: Vec<String>,
     /// `auto`: how much dearer than unpruned a conversation may ever get [default: 2]
-    #[arg(long, value_name = "PERCENT", value_parser = amount)]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     risk: Option<f64>,
     /// Give the request's own cache marks this lifetime (Anthropic); outside the promise of --risk
     #[arg(long, value_name = "TTL", value_parser = ["1h", "5m"])]
@@ -90,11 +90,12 @@ pub struct Tuning {
     provider_clearing: bool,
 }
 
-/// A percentage or a number of dollars, with or without its sign.
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    amount(text.trim_end_matches('%'))
+}
+
 pub fn amount(text: &str) -> Result<f64, &'static str> {
-    text.trim_end_matches('%')
-        .trim_start_matches('$')
-        .parse()
+    text.parse()
         .ok()
         .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
         .ok_or("expected a number of 0 or more")

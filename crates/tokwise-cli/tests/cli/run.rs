@@ -136,3 +136,11 @@ fn the_first_line_says_what_will_be_done_for_the_model() {
         assert_holds(&run(&Home::new(), flags, command, &[]), &[want]);
     }
 }
+
+#[test]
+fn each_risk_takes_its_own_unit_and_refuses_the_others() {
+    for (flags, is_taken) in [("--risk 5% --risk-usd $5", true), ("--risk $5", false), ("--risk-usd 5%", false)] {
+        let (status, _, stderr) = Home::new().run(&format!("run --upstream http://127.0.0.1:9 {flags} -- true"));
+        assert_eq!((status == 0, stderr.contains("expected a number of 0 or more")), (is_taken, !is_taken), "{stderr}");
+    }
+}
