@@ -5,6 +5,7 @@ mod framing;
 mod image_rule;
 mod overrides;
 mod prices;
+mod unread;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ pub(crate) use caching::{CacheRule, CacheStyle};
 pub(crate) use framing::{AnthropicFraming, Framing, GeminiFraming, Notation, OpenAiFraming, Signatures};
 pub(crate) use image_rule::ImageRule;
 pub use prices::{Prices, Rates};
+use unread::{TESTED, Unread};
 
 use crate::Api;
 
@@ -116,7 +118,8 @@ struct Data {
     sources: Vec<String>,
     families: Vec<Family>,
     hosts: Vec<Host>,
-    framings: BTreeMap<String, Framing>,
+    #[serde(skip)]
+    framings: BTreeMap<String, Unread<Framing>>,
     cache_rules: BTreeMap<String, CacheRule>,
     image_rules: BTreeMap<String, ImageRule>,
     accuracy: BTreeMap<String, Accuracy>,
@@ -124,8 +127,6 @@ struct Data {
     #[serde(skip)]
     models: Vec<Listed>,
 }
-
-const TESTED: &str = "the built-in catalogue is tested";
 
 /// A built-in model is read only when it is asked for, since reading all would take a third of a process's start.
 #[derive(Clone, Debug)]
@@ -175,7 +176,8 @@ impl Catalogue {
         static BUILT_IN: LazyLock<Catalogue> = LazyLock::new(|| {
             let data: Data = serde_json::from_str(include_str!("../../data/catalogue.json")).expect(TESTED);
             let models = include_str!("../../data/models.jsonl").lines().map(Listed::unread).collect();
-            Catalogue(Arc::new(Data { models, ..data }))
+            let framings = Unread::members_of(include_str!("../../data/framings.json"));
+            Catalogue(Arc::new(Data { models, framings, ..data }))
         });
         &BUILT_IN
     }
@@ -247,6 +249,16 @@ impl Catalogue {
         model
     }
 
+    /// Like [`resolve`](Self::resolve), with the prices, limits and counting rules of this host.
+    pub fn resolve_on(&self, host: Option<&str>, name: Option<&str>, api: Option<Api>) -> Cow<'_, Model> {
+        let mut model = self.resolve(name, api);
+        let hosts_framing = host.map(|host| format!("{}@{host}", model.framing));
+        if let Some(framing) = hosts_framing.filter(|framing| self.0.framings.contains_key(framing)) {
+            model.to_mut().framing = framing;
+        }
+        model
+    }
+
     fn unlisted(&self, name: &str, api: Option<Api>) -> Model {
         let families = &self.0.families;
         let by_api = || families.iter().find(|family| api.is_some() && family.api == api);
@@ -275,7 +287,7 @@ impl Catalogue {
 
     pub(crate) fn framing(&self, model: &Model) -> &Framing {
         // Every model's framing is checked when it enters the catalogue.
-        &self.0.framings[&model.framing]
+        self.0.framings[&model.framing].get()
     }
 
     /// A model that a caller has built may name no rule, and is then taken for one of no known family.

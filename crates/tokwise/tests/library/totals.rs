@@ -61,13 +61,18 @@ fn the_built_in_constants_are_those_of_their_source() {
     if !scripts.exists() {
         return;
     }
-    let source: Value = toml::from_str(&std::fs::read_to_string(scripts.join("catalogue.toml")).unwrap()).unwrap();
+    let files = std::fs::read_dir(scripts.join("catalogue")).unwrap().map(|entry| entry.unwrap().path());
+    let sources: Vec<Value> = files
+        .filter(|path| path.extension().is_some_and(|extension| extension == "toml"))
+        .map(|path| toml::from_str(&std::fs::read_to_string(path).unwrap()).unwrap())
+        .collect();
     for section in ["framings", "image_rules"] {
-        let entries = source[section].as_object().unwrap();
+        let entries =
+            &sources.iter().filter_map(|source| source[section].as_object().cloned()).flatten().collect::<Map<_, _>>();
         let built = built_in(section);
         for name in entries.keys().chain(built.keys()) {
             let stated = entries.contains_key(name).then(|| Value::Object(inherited(entries, name)));
-            assert_eq!(stated.as_ref(), built.get(name), "{section}.{name} differs; run scripts/catalogue.py");
+            assert_eq!(stated.as_ref(), built.get(name), "{section}.{name} differs; run scripts/catalogue");
         }
     }
 }
@@ -100,6 +105,9 @@ fn check_requests(api: Api, style: &str) {
 }
 
 fn built_in(section: &str) -> Map<String, Value> {
+    if section == "framings" {
+        return serde_json::from_str(include_str!("../../data/framings.json")).unwrap();
+    }
     let catalogue: Value = serde_json::from_str(include_str!("../../data/catalogue.json")).unwrap();
     catalogue[section].as_object().unwrap().clone()
 }

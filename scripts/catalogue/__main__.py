@@ -1,7 +1,7 @@
-"""Regenerates crates/tokwise/data from LiteLLM's price list, genai-prices and catalogue.toml.
+"""Regenerates crates/tokwise/data from LiteLLM's price list, genai-prices and the TOML files beside this one.
 
     pip install genai-prices && pip download --no-deps litellm
-    python scripts/catalogue.py litellm-*.whl
+    python scripts/catalogue litellm-*.whl
 
 LiteLLM gives today's figures. genai-prices checks them, and adds retired models and the dates of price changes.
 """
@@ -164,10 +164,27 @@ def models(price_list: Json, table: Json) -> list[Json]:
     ]
 
 
+def encode(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def one_member_a_line(members: Json) -> str:
+    return "{" + ",\n".join(f"{encode(key)}:{encode(value)}" for key, value in members.items()) + "}\n"
+
+
+def own_tables() -> Json:
+    """The TOML files of this folder as one. A table may have entries in several."""
+    tables: Json = {}
+    for path in sorted(HERE.glob("*.toml")):
+        for key, value in tomllib.loads(path.read_text(encoding="utf-8")).items():
+            tables[key] = tables[key] | value if key in tables else value
+    return tables
+
+
 def main() -> None:
     wheel = Path(sys.argv[1])
     text = zipfile.ZipFile(wheel).read("litellm/model_prices_and_context_window_backup.json")
-    table = tomllib.loads((HERE / "catalogue.toml").read_text(encoding="utf-8"))
+    table = own_tables()
     head = {
         "date": str(date.today()),
         "sources": [f"LiteLLM {wheel.name.split('-')[1]}", f"genai-prices {version('genai-prices')}"],
@@ -175,14 +192,13 @@ def main() -> None:
         "hosts": table["hosts"],
         "accuracy": table["accuracy"],
         "kept_tools": table["kept_tools"],
-        "framings": inherited(table["framings"]),
         "cache_rules": inherited(table["cache_rules"]),
         "image_rules": inherited(table["image_rules"]),
     }
-    encode, folder = json.JSONEncoder(separators=(",", ":")).encode, HERE.parent / "crates/tokwise/data"
-    fields = ",\n".join(f"{encode(key)}:{encode(value)}" for key, value in head.items())
+    folder = HERE.parents[1] / "crates/tokwise/data"
     lines = "".join(encode(model) + "\n" for model in models(json.loads(text, parse_float=Decimal), table))
-    (folder / "catalogue.json").write_text(f"{{{fields}}}\n", encoding="utf-8")
+    (folder / "catalogue.json").write_text(one_member_a_line(head), encoding="utf-8")
+    (folder / "framings.json").write_text(one_member_a_line(inherited(table["framings"])), encoding="utf-8")
     (folder / "models.jsonl").write_text(lines, encoding="utf-8")
 
 
