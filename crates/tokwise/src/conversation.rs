@@ -26,6 +26,7 @@ use crate::json::Text;
 pub struct Conversation<'a> {
     pub(crate) api: Option<Api>,
     pub(crate) model: Option<Cow<'a, str>>,
+    pub(crate) host: Option<Cow<'a, str>>,
     /// The system prompt, where the API keeps it apart from the messages.
     pub(crate) system: Option<Message<'a>>,
     pub(crate) tools: Vec<Tool<'a>>,
@@ -47,6 +48,16 @@ impl<'a> Conversation<'a> {
     /// Names another model. Gemini's bodies name none, since it is in the URL.
     pub fn set_model(&mut self, model: impl Into<Cow<'a, str>>) {
         self.model = Some(model.into());
+    }
+
+    /// Who serves the model, if that was stated.
+    pub fn host(&self) -> Option<&str> {
+        self.host.as_deref()
+    }
+
+    /// States who serves the model, such as `bedrock`. That decides its prices, limits and counting rules.
+    pub fn set_host(&mut self, host: impl Into<Cow<'a, str>>) {
+        self.host = Some(host.into());
     }
 
     /// Sets the system prompt.
@@ -160,6 +171,8 @@ pub(crate) struct Message<'a> {
     pub raw: &'a str,
     /// OpenAI: the speaker's name.
     pub name: Option<Text<'a>>,
+    /// Reasoning in plain text beside an answer, which some models read again. It enters no fingerprint.
+    pub plain_reasoning: Option<Text<'a>>,
     /// OpenAI: a remark between calls, not the final answer.
     pub is_commentary: bool,
     /// Gemini: the role may be left out, which saves its token.
@@ -169,7 +182,7 @@ pub(crate) struct Message<'a> {
 impl<'a> Message<'a> {
     pub fn new(role: Role, mut parts: Vec<Content<'a>>) -> Self {
         parts.shrink_to_fit();
-        Self { role, parts, raw: "", name: None, is_commentary: false, states_role: true }
+        Self { role, parts, raw: "", name: None, plain_reasoning: None, is_commentary: false, states_role: true }
     }
 
     /// Whether the user says something here, rather than only returning results.

@@ -1,9 +1,10 @@
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::count::{Counter, Counts};
 use crate::prune::Digests;
-use crate::{Api, Catalogue, Encoding, Error, Model, Result, Tokenizer};
+use crate::{Catalogue, Conversation, Encoding, Error, Model, Result, Tokenizer};
 
 /// Counts that are remembered, at about 50 bytes each.
 const REMEMBERED_COUNTS: usize = 100_000;
@@ -93,8 +94,13 @@ impl Tokwise {
         Ok((tokenizer, is_estimate))
     }
 
-    pub(crate) fn counter(&self, model: Option<&str>, api: Option<Api>) -> Result<Counter> {
-        let model = self.catalogue.resolve(model, api).into_owned();
+    /// The model that a conversation goes to, as its host serves it.
+    pub fn model_of(&self, conversation: &Conversation) -> Cow<'_, Model> {
+        self.catalogue.resolve_on(conversation.host(), conversation.model(), conversation.api)
+    }
+
+    pub(crate) fn counter(&self, model: Cow<Model>) -> Result<Counter> {
+        let model = model.into_owned();
         let (tokenizer, is_estimate) = self.tokenizer_for(&model)?;
         Ok(Counter::new(model, self.catalogue.clone(), tokenizer, is_estimate, self.counts.clone()))
     }

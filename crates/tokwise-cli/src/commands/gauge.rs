@@ -53,6 +53,9 @@ pub struct Reading {
     /// In place of the body's model
     #[arg(long)]
     model: Option<String>,
+    /// Who serves the model, such as bedrock, vertex or openrouter; `tokwise models --hosts` lists them
+    #[arg(long)]
+    host: Option<String>,
 }
 
 impl Reading {
@@ -63,6 +66,9 @@ impl Reading {
     fn with_model<'a>(&self, mut request: Request<'a>) -> Request<'a> {
         if let Some(model) = &self.model {
             request.set_model(model.clone());
+        }
+        if let Some(host) = &self.host {
+            request.set_host(host.clone());
         }
         request
     }

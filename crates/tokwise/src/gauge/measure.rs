@@ -38,7 +38,7 @@ impl Tokwise {
     /// # Errors
     /// As for [`gauge`](Self::gauge).
     pub fn measure(&self, conversation: &Conversation, report: Option<&Report>) -> Result<Measurement> {
-        let counter = self.counter(conversation.model(), conversation.api)?;
+        let counter = self.counter(self.model_of(conversation))?;
         let verdict = report.map(|report| report.anchor(conversation, self.catalogue()));
         let anchor = verdict.and_then(Result::ok);
         let messages = &conversation.messages[..];

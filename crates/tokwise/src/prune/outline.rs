@@ -24,7 +24,7 @@ pub(crate) struct Outline<'a> {
 impl<'a> Outline<'a> {
     pub fn of(request: &'a Request<'a>, options: &Options, tokwise: &Tokwise) -> Result<Self> {
         request.check_describes_its_body()?;
-        let counter = tokwise.counter(request.model(), Some(request.api))?;
+        let counter = tokwise.counter(tokwise.model_of(request))?;
         let is_apart_by_tool_choice = counter.catalogue.cache_rule(&counter.model).style == CacheStyle::Marks;
         let preamble = Source::Preamble { conversation: request, is_apart_by_tool_choice };
         let mut items = vec![Item::new(Kind::Preamble, preamble)];

@@ -56,7 +56,7 @@ impl Tokwise {
         options: &Options,
         state: Option<&mut State>,
     ) -> Result<Plan<'a>> {
-        let sizes = Sizes::new(items.into(), self.counter(Some(model), None)?);
+        let sizes = Sizes::new(items.into(), self.counter(self.catalogue().resolve(Some(model), None))?);
         let mut draft = Draft::new(sizes, CacheSettings::default(), options);
         marks::set_usual(&mut draft, options.lifetime);
         let window = Window::of_items(&draft.sizes.counter.model, options);

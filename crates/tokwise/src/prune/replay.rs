@@ -253,7 +253,10 @@ impl<'a> Replay<'a> {
         let own = match self.drafts.entry(&model.name) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
-                let mut sizes = Sizes::new(Vec::new().into(), self.tokwise.counter(Some(&model.name), None)?);
+                let mut sizes = Sizes::new(
+                    Vec::new().into(),
+                    self.tokwise.counter(self.tokwise.catalogue().resolve(Some(&model.name), None))?,
+                );
                 sizes.is_steered = self.options.steers_provider();
                 let draft = Draft::new(sizes, CacheSettings::default(), &self.options);
                 place.insert(ModelsDraft { draft, day: self.options.day(), known: 0 })

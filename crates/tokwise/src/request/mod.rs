@@ -104,6 +104,11 @@ impl<'a> Request<'a> {
         self.conversation.set_model(model);
     }
 
+    /// States who serves the model, as [`Conversation::set_host`] does.
+    pub fn set_host(&mut self, host: impl Into<Cow<'a, str>>) {
+        self.conversation.set_host(host);
+    }
+
     /// Fails if the conversation is no longer the one in the body, since an edit would then land in the wrong bytes.
     pub(crate) fn check_describes_its_body(&self) -> Result<()> {
         if !self.may_differ_from_body {
