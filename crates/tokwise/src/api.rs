@@ -21,11 +21,28 @@ pub enum Api {
     /// Gemini's `generateContent`.
     #[serde(rename = "gemini")]
     Gemini,
+    /// Gemini's Interactions.
+    #[serde(rename = "gemini-interactions")]
+    GeminiInteractions,
+    /// Bedrock's Converse.
+    #[serde(rename = "bedrock-converse")]
+    BedrockConverse,
+    /// Ollama's own API.
+    #[serde(rename = "ollama")]
+    Ollama,
 }
 
 impl Api {
     /// Every API.
-    pub const ALL: &[Self] = &[Self::Anthropic, Self::OpenAiChat, Self::OpenAiResponses, Self::Gemini];
+    pub const ALL: &[Self] = &[
+        Self::Anthropic,
+        Self::OpenAiChat,
+        Self::OpenAiResponses,
+        Self::Gemini,
+        Self::GeminiInteractions,
+        Self::BedrockConverse,
+        Self::Ollama,
+    ];
 
     /// The name that [`str::parse`] takes.
     pub fn name(self) -> &'static str {
@@ -34,7 +51,16 @@ impl Api {
             Self::OpenAiChat => "openai-chat",
             Self::OpenAiResponses => "openai-responses",
             Self::Gemini => "gemini",
+            Self::GeminiInteractions => "gemini-interactions",
+            Self::BedrockConverse => "bedrock-converse",
+            Self::Ollama => "ollama",
         }
+    }
+
+    /// Whether cache marks belong to the API itself, so that they may be added and retimed.
+    #[doc(hidden)]
+    pub fn has_own_marks(self) -> bool {
+        matches!(self, Self::Anthropic | Self::BedrockConverse)
     }
 
     /// The API that generates an answer at this URL path, and the model where the path names one.

@@ -125,7 +125,8 @@ impl Metrics {
     fn answered(&self, api: Api, outcome: &Outcome) {
         let (operation, provider) = match api {
             Api::Anthropic => ("chat", "anthropic"),
-            Api::Gemini => ("generate_content", "gcp.gemini"),
+            Api::Gemini | Api::GeminiInteractions => ("generate_content", "gcp.gemini"),
+            Api::BedrockConverse => ("chat", "aws.bedrock"),
             Api::OpenAiChat | Api::OpenAiResponses => ("chat", "openai"),
             _ => ("other", "other"),
         };

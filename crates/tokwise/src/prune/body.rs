@@ -114,7 +114,7 @@ impl Tokwise {
             let item = &plan.sizes().items[index];
             let note = item.traits.note.and_then(|_| digests[index].as_ref()?.note.as_deref());
             if let Some(Content::Result(result)) = item.part() {
-                edits.clear(result, note.unwrap_or(PLACEHOLDER), retimed);
+                edits.clear(request.api, result, note.unwrap_or(PLACEHOLDER), retimed);
             }
         }
         let needs_beta_header = follows_own_rule || last_steered.is_some();

@@ -106,11 +106,16 @@ impl CacheSettings {
 }
 
 impl Caching {
+    /// Notes one of Anthropic's marks, or of Bedrock's, which states its lifetime alike.
+    pub fn note_mark(&mut self, mark: Json, place: Place) {
+        let lifetime = if mark.get("ttl").is("1h") { Lifetime::Long } else { Lifetime::Short };
+        self.marks.push(BodyMark { place, lifetime, span: mark.span() });
+    }
+
     /// Notes the mark on this very value, if it has one.
     pub fn note_mark_on(&mut self, value: Json, place: Place) {
         if let Some(mark) = value.get(MARK).some() {
-            let lifetime = if mark.get("ttl").is("1h") { Lifetime::Long } else { Lifetime::Short };
-            self.marks.push(BodyMark { place, lifetime, span: mark.span() });
+            self.note_mark(mark, place);
         }
         if let Some(breakpoint) = value.get(BREAKPOINT).some() {
             let lifetime = breakpoint.get("ttl").some().map_or(self.lifetime, openai_lifetime);

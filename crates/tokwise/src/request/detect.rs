@@ -10,11 +10,11 @@ pub(super) fn refuse_other_documents(root: Json) -> Result<()> {
             "expected a request, found an array; a list of messages goes in {\"model\": …, \"messages\": […]}",
         ));
     }
-    let has = |keys: &[&str]| keys.iter().any(|key| root.get(key).exists());
+    let has = |keys: &[&str]| has_any(root, keys);
     root.expect(&[Kind::Object])?;
-    let is_response = root.get("object").is("response")
+    let is_response = matches!(&*root.get("object").word(), "response" | "interaction")
         || !has(&["messages", "input", "contents"])
-            && has(&["choices", "candidates", "usage", "usageMetadata", "stop_reason"]);
+            && has(&["choices", "candidates", "usage", "usageMetadata", "stop_reason", "done"]);
     if is_response { Err(root.error("this is a response, not a request; `usage` reads responses")) } else { Ok(()) }
 }
 
@@ -22,6 +22,12 @@ pub(super) fn api_of(root: Json) -> Result<Api> {
     let has = |keys: &[&str]| keys.iter().any(|key| root.get(key).exists());
     if has(&["contents"]) {
         Ok(Api::Gemini)
+    } else if has(&["messages"]) && is_converse(root) {
+        Ok(Api::BedrockConverse)
+    } else if is_ollama(root) {
+        Ok(Api::Ollama)
+    } else if has(&["input"]) && !has(&["messages"]) && is_interaction(root) {
+        Ok(Api::GeminiInteractions)
     } else if has(&["messages"]) {
         Ok(by_fields(root)
             .or_else(|| root.get("messages").items().find_map(by_message))
@@ -33,6 +39,49 @@ pub(super) fn api_of(root: Json) -> Result<Api> {
     } else {
         Err(root.error("no request of a known API: it has no `messages`, `input` or `contents`"))
     }
+}
+
+fn has_any(object: Json, keys: &[&str]) -> bool {
+    object.members().any(|(key, value)| keys.contains(&key.spelling()) && value.exists())
+}
+
+/// Only Converse has blocks without a type. In a body with another API's fields, such a block is a mistake.
+fn is_converse(root: Json) -> bool {
+    let mut blocks = root.get("messages").items().flat_map(|message| message.get("content").items()).peekable();
+    let is_untyped = |block: Json| block.kind() == Kind::Object && !block.get("type").exists();
+    has_any(root, &["modelId", "inferenceConfig", "toolConfig", "additionalModelRequestFields", "schemaVersion"])
+        || !has_any(root, &["max_tokens", "max_completion_tokens", "tools", "anthropic_version"])
+            && blocks.peek().is_some()
+            && blocks.all(is_untyped)
+}
+
+fn is_ollama(root: Json) -> bool {
+    let has_prompt = root.get("prompt").kind() == Kind::String;
+    // Clients also pass Ollama's options along in Chat Completions, which these fields then give away.
+    let is_chat =
+        has_any(root, &["max_tokens", "max_completion_tokens", "temperature", "stream_options", "tool_choice"]);
+    let has_own_field = has_any(root, &["options", "think", "keep_alive", "format"])
+        || has_prompt && has_any(root, &["system", "images", "context", "raw"]);
+    let has_own_message = || root.get("messages").items().any(|message| has_any(message, &["images", "tool_name"]));
+    !is_chat && (has_prompt || root.get("messages").exists()) && (has_own_field || has_own_message())
+}
+
+/// Interactions and Responses both have an `input`. Plain text is the same in both, but Google has no Responses.
+fn is_interaction(root: Json) -> bool {
+    let is_step = |item: Json| {
+        let own = ["user_input", "model_output", "system_input", "thought", "function_result", "text", "image"];
+        own.contains(&&*item.get("type").word()) || item.get("role").is("model")
+    };
+    let is_googles = || {
+        let model = root.get("model").word();
+        let is_through_a_gateway = model.trim_start_matches("models/").contains('/');
+        !is_through_a_gateway && Catalogue::built_in().usual_api(&model) == Some(Api::Gemini)
+    };
+    has_any(root, &["system_instruction", "previous_interaction_id", "generation_config", "agent"])
+        || !has_any(
+            root,
+            &["instructions", "previous_response_id", "max_output_tokens", "reasoning", "text", "include"],
+        ) && (root.get("input").one_or_many().any(is_step) || root.get("input").text().is_some() && is_googles())
 }
 
 fn by_fields(root: Json) -> Option<Api> {

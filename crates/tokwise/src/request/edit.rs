@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::caching::MARK;
+use super::converse::CACHE_POINT;
 use super::slots::{CLEARING, ClearingSlot, Slot};
 use super::{Api, Lifetime, Place, Request};
 use crate::conversation::{InnerMark, ToolResult};
@@ -17,7 +18,7 @@ pub(crate) struct Edits(Vec<(Range<usize>, String)>);
 
 impl Edits {
     /// Puts `note` in a result's place. `retimed` is the lifetime that the request's marks are given, if any.
-    pub fn clear(&mut self, result: &ToolResult, note: &str, retimed: Option<Lifetime>) {
+    pub fn clear(&mut self, api: Api, result: &ToolResult, note: &str, retimed: Option<Lifetime>) {
         let note = Style::COMPACT.quote(note);
         let replacement = match (result.structure(), result.inner_mark) {
             (Some(_), _) => format!(r#"{{"{}":{note}}}"#, if result.is_error { "error" } else { "output" }),
@@ -26,6 +27,7 @@ impl Edits {
                     .map_or(value.into(), |lifetime| format!(r#"{{"type":"ephemeral","ttl":{}}}"#, ttl(lifetime)));
                 format!(r#"[{{"type":"{text_type}","text":{note},"{key}":{mark}}}]"#)
             }
+            (None, None) if api == Api::BedrockConverse => format!(r#"[{{"text":{note}}}]"#),
             (None, None) => note,
         };
         self.0.extend(result.payload.clone().map(|span| (span, replacement)));
@@ -34,7 +36,7 @@ impl Edits {
 
     /// Gives each of Anthropic's cache marks this lifetime. Returns whether any had the other one.
     pub fn retime_marks(&mut self, request: &Request, lifetime: Lifetime) -> bool {
-        if request.api != Api::Anthropic {
+        if !request.api.has_own_marks() {
             return false;
         }
         let before = self.0.len();
@@ -48,8 +50,11 @@ impl Edits {
 
     /// Adds one of Anthropic's marks, where the body has a slot for it.
     pub fn add_mark(&mut self, request: &Request, place: Place, lifetime: Lifetime) {
-        let mark =
-            if lifetime == Lifetime::Long { r#"{"type":"ephemeral","ttl":"1h"}"# } else { r#"{"type":"ephemeral"}"# };
+        let ttl = if lifetime == Lifetime::Long { r#","ttl":"1h""# } else { "" };
+        let mark = &match request.api {
+            Api::BedrockConverse => format!(r#"{{"{CACHE_POINT}":{{"type":"default"{ttl}}}}}"#),
+            _ => format!(r#"{{"type":"ephemeral"{ttl}}}"#),
+        };
         let slots = &request.caching.free_slots;
         let slot = match place {
             Place::EndOfPreamble => &slots.preamble,

@@ -4,9 +4,12 @@ mod anthropic;
 mod batch;
 mod caching;
 mod chat;
+mod converse;
 mod detect;
 mod edit;
 pub(crate) mod gemini;
+mod interactions;
+mod ollama;
 mod openai;
 mod ping;
 mod responses;
@@ -95,6 +98,9 @@ impl<'a> Request<'a> {
             Api::OpenAiChat => chat::read(root, &mut request)?,
             Api::OpenAiResponses => responses::read(root, &mut request)?,
             Api::Gemini => gemini::read(root, &mut request)?,
+            Api::GeminiInteractions => interactions::read(root, &mut request)?,
+            Api::BedrockConverse => converse::read(root, &mut request)?,
+            Api::Ollama => ollama::read(root, &mut request)?,
         }
         Ok(Self { may_differ_from_body: false, ..request })
     }

@@ -1,9 +1,10 @@
-//! The places in an Anthropic body at which something can be added. They are noted while it is read, so that an edit
+//! The places in a body of Anthropic's API or of Converse at which something can be added. They are noted while it is read, so that an edit
 //! need not read it again.
 
 use std::ops::Range;
 
 use super::caching::MARK;
+use super::converse::is_only_a_mark;
 use crate::json::{Json, Kind};
 
 pub(super) const CLEARING: &str = "clear_tool_uses_20250919";
@@ -11,7 +12,8 @@ pub(super) const CLEARING: &str = "clear_tool_uses_20250919";
 /// Where the value of an object's member is, or where the member would go.
 #[derive(Clone, Debug)]
 pub(crate) struct Slot {
-    key: &'static str,
+    /// `None` for an item of a list.
+    key: Option<&'static str>,
     /// It is empty where the member is missing.
     span: Range<usize>,
     has_other_members: bool,
@@ -22,13 +24,22 @@ impl Slot {
     pub fn of(object: Json, key: &'static str) -> Option<Self> {
         let end = (object.kind() == Kind::Object).then(|| object.span().end - 1)?;
         let span = Some(object.get(key).span()).filter(|span| !span.is_empty()).unwrap_or(end..end);
-        Some(Self { key, span, has_other_members: object.members().next().is_some() })
+        Some(Self { key: Some(key), span, has_other_members: object.members().next().is_some() })
+    }
+
+    /// The place for one more item behind this one of a list.
+    fn behind(item: Json) -> Self {
+        Self { key: None, span: item.span().end..item.span().end, has_other_members: true }
     }
 
     /// The span to replace, and its new text.
     pub fn fill(&self, value: &str) -> (Range<usize>, String) {
         let comma = if self.has_other_members { "," } else { "" };
-        let text = if self.span.is_empty() { format!(r#"{comma}"{}":{value}"#, self.key) } else { value.into() };
+        let text = match self.key {
+            _ if !self.span.is_empty() => value.into(),
+            Some(key) => format!(r#"{comma}"{key}":{value}"#),
+            None => format!("{comma}{value}"),
+        };
         (self.span.clone(), text)
     }
 }
@@ -92,6 +103,26 @@ impl MarkSlots {
             system_string: is_text(system).then(|| system.span()),
             messages: root.get("messages").items().map(|message| on_last_block(message.get("content"))).collect(),
             end: Slot::of(root, MARK),
+        }
+    }
+
+    /// In Converse a mark is one more block at the end of a list.
+    pub(super) fn of_converse(root: Json) -> Self {
+        // Bedrock refuses a mark right behind reasoning or a document.
+        let behind_last = |blocks: Json| {
+            let takes_a_mark = |block: &Json| {
+                let kinds = ["toolSpec", "toolUse", "toolResult", "image"];
+                !is_only_a_mark(*block)
+                    && (is_text(block.get("text")) || kinds.iter().any(|kind| block.get(kind).exists()))
+            };
+            blocks.items().last().filter(takes_a_mark).map(Slot::behind)
+        };
+        let system = root.get("system");
+        let has_system = system.items().next().is_some();
+        Self {
+            preamble: behind_last(if has_system { system } else { root.get("toolConfig").get("tools") }),
+            messages: root.get("messages").items().map(|message| behind_last(message.get("content"))).collect(),
+            ..Self::default()
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::fingerprint::{Preamble, of_all};
 use crate::json::Text;
 use crate::keep::{Marker, Reuse};
 use crate::prune::{MOST_MARKS, Memory, Options, Outline, Reason, State, Traffic};
-use crate::{Api, Request, Result};
+use crate::{Request, Result};
 
 /// The hash of the response that a request goes on from.
 pub(super) fn link(request: &Request) -> Option<u64> {
@@ -212,7 +212,7 @@ impl Watcher {
         let link = link(request);
         let index_in_body =
             |message: usize| request.opening_messages().len() + message.saturating_sub(usize::from(link.is_some()));
-        let could_mark = !self.keeping.is_on && request.api() == Api::Anthropic && forecast.terms.can_be_retimed();
+        let could_mark = !self.keeping.is_on && request.api().has_own_marks() && forecast.terms.can_be_retimed();
         let sent = SentRequest {
             conversations: Arc::downgrade(&self.conversations),
             record: Record(Arc::new(contents)),

@@ -9,6 +9,7 @@ use super::ping::{Resend, Warm};
 use super::purse::Risk;
 use super::waits::{Arrival, WaitId};
 use super::{CACHE_WAS_GONE, Finding, Keeper, Sighting, Stake, Venue, locked};
+use crate::Request;
 use crate::cache::{Comparison, Lifetime, Observation, Terms};
 use crate::fingerprint::of_all;
 use crate::json::Text;
@@ -18,7 +19,6 @@ use crate::watch::prepare::Prepared;
 use crate::watch::record::Contents;
 use crate::watch::settle::SentRequest;
 use crate::watch::{Outcome, Record, Sender};
-use crate::{Api, Request};
 
 /// A bet that had to be given up at its next request would be a sure loss. So it is begun only where the margin also
 /// bears that request, and this many retreats.
@@ -102,7 +102,7 @@ impl Keeper {
         let model = &outline.sizes.counter.model;
         let venue = Venue { host: sender.host.clone(), model: model.name.clone() };
         let terms = Terms::of(model, &outline.sizes.counter.catalogue);
-        let keeps_cache = self.keeps_cache && request.api() == Api::Anthropic && terms.can_be_retimed();
+        let keeps_cache = self.keeps_cache && request.api().has_own_marks() && terms.can_be_retimed();
         let may = |remedy: Remedy| keeps_cache && !self.is_stopped(remedy, &venue, now);
 
         // Agents ask for titles and summaries on the side. Those requests have no tools, and other habits.
