@@ -1,0 +1,99 @@
+"""What each other host asks for the models that it serves."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from typing import Any, NamedTuple
+
+from genai_prices.data import providers
+from prices import Json, terms
+
+# LiteLLM puts one of these before the name of a model whose price is that of one region.
+REGION = re.compile(r"(?P<region>us|eu|apac|us-gov|[a-z]{2}(-gov)?-[a-z]+-\d)/(?P<name>.+)")
+# These are prices by the hour, or the same prices under another route.
+NOT_A_MODEL = re.compile(r"(.*-commitment|global(-standard)?|invoke|mantle|claude_platform|preset)/|.*\*")
+FREE = {"prices": [{"input": "0", "output": "0", "cache_read": "0", "cache_write": "0"}]}
+# genai-prices dates the changes of the Gemini API, and says so where one does not hold on Vertex.
+NOT_ON_VERTEX = "Vertex AI pricing is separate"
+
+
+class Offer(NamedTuple):
+    place: str
+    """The host, and perhaps a region behind a slash."""
+    names: list[str]
+    terms: Json
+
+
+def names_in(clause: Any) -> Iterator[str]:
+    """The names that a rule of genai-prices matches in full, as far as it spells them out."""
+    for inner in getattr(clause, "or_", []):
+        yield from names_in(inner)
+    for field in ("equals", "starts_with", "contains"):
+        if name := getattr(clause, field, None):
+            yield name.lower().rstrip("-")
+
+
+def is_free(listed: Any) -> bool:
+    """genai-prices lists no rate for a model that costs nothing."""
+    is_said_to_be = listed.id.endswith(":free") or "Included in the subscription" in (listed.price_comments or "")
+    return is_said_to_be and not isinstance(listed.prices, list) and not listed.prices.input_mtok
+
+
+def both(entry: Json | None, listed: Any) -> Json:
+    if listed and NOT_ON_VERTEX in (listed.price_comments or ""):
+        listed = None
+    return (FREE if listed and is_free(listed) else {}) | terms(entry, listed)
+
+
+def from_litellm(host: str, sources: Json, price_list: Json) -> Iterator[Offer]:
+    dating = next((provider for provider in providers if provider.id == sources.get("genai_prices")), None)
+    for pattern in sources.get("litellm", []):
+        for key, entry in sorted(price_list.items()):
+            provider = entry.get("litellm_provider", "")
+            if not fnmatch(provider, pattern) or entry.get("mode") not in ("chat", "responses"):
+                continue
+            first, _, rest = key.lower().partition("/")
+            name = rest if rest and provider.startswith(first) else key.lower()
+            if regional := REGION.fullmatch(name):
+                if not NOT_A_MODEL.match(regional["name"]):
+                    yield Offer(f"{host}/{regional['region']}", [regional["name"]], terms(entry, None))
+            elif not NOT_A_MODEL.match(name):
+                yield Offer(host, [name], both(entry, dating and dating.find_model(name)))
+
+
+def from_genai_prices(host: str, sources: Json) -> Iterator[Offer]:
+    for provider in providers:
+        if fnmatch(provider.id, sources.get("genai_prices", "")) and not sources.get("takes_only_history"):
+            region = provider.id.partition("_")[2]
+            for listed in provider.models:
+                names = [listed.id.lower(), *names_in(listed.match)]
+                # On Bedrock, only an id with its vendor tells which price holds.
+                names = [name for name in names if host != "bedrock" or re.match(r"(?!regional\.)[a-z-]+\.\D", name)]
+                yield Offer(f"{host}/{region}" if region else host, list(dict.fromkeys(names)), both(None, listed))
+
+
+def offers(price_list: Json, table: Json) -> list[Offer]:
+    """Each name is listed once for a place, by the first source that has a price for it."""
+    stated = [
+        offer
+        for host, sources in table["hosts"].items()
+        for offer in [*from_litellm(host, sources, price_list), *from_genai_prices(host, sources)]
+        if offer.terms
+    ]
+    for copy, source in table["copies"].items():
+        stated += [
+            offer._replace(names=[offer.names[0].replace(source, copy)])
+            for offer in stated
+            if offer.names and offer.names[0].endswith(source)
+        ]
+    taken: dict[tuple[str, str], Json] = {}
+    kept = []
+    for offer in sorted(stated, key=lambda offer: ("/" in offer.place, "prices" not in offer.terms)):
+        names = [name for name in offer.names if (offer.place, name) not in taken]
+        host = offer.place.partition("/")[0]
+        if names and (
+            host == offer.place or taken.get((host, names[0]), {}).get("prices") != offer.terms.get("prices")
+        ):
+            taken |= {(offer.place, name): offer.terms for name in names}
+            kept.append(offer._replace(names=names))
+    return sorted(kept, key=lambda offer: (offer.place, offer.names))
