@@ -5,6 +5,17 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// How the paths end that name no model. Cohere's is near enough to Chat Completions to be read as that.
+const ENDINGS: [(&str, Api); 7] = [
+    ("/v1/messages", Api::Anthropic),
+    ("/chat/completions", Api::OpenAiChat),
+    ("/v2/chat", Api::OpenAiChat),
+    ("/responses", Api::OpenAiResponses),
+    ("/interactions", Api::GeminiInteractions),
+    ("/api/chat", Api::Ollama),
+    ("/api/generate", Api::Ollama),
+];
+
 /// A provider's API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -57,6 +68,18 @@ impl Api {
         }
     }
 
+    /// Whether a model of this vendor reads a body of this API as it is, and not as some server has rewritten it.
+    /// An open model's chat template takes Chat Completions.
+    pub(crate) fn is_native_to(self, vendor: &str) -> bool {
+        match self {
+            Self::Anthropic => vendor == "anthropic",
+            Self::Gemini => vendor == "google",
+            Self::OpenAiResponses => vendor == "openai",
+            Self::OpenAiChat => !matches!(vendor, "anthropic" | "google"),
+            Self::GeminiInteractions | Self::BedrockConverse | Self::Ollama => false,
+        }
+    }
+
     /// Whether cache marks belong to the API itself, so that they may be added and retimed.
     #[doc(hidden)]
     pub fn has_own_marks(self) -> bool {
@@ -64,17 +87,58 @@ impl Api {
     }
 
     /// The API that generates an answer at this URL path, and the model where the path names one.
+    ///
+    /// Bedrock's InvokeModel and Vertex's `rawPredict` take each model's own body. They count as Anthropic's API where
+    /// the path names that vendor, and otherwise only the body tells.
     pub fn at_path(path: &str) -> Option<(Self, Option<&str>)> {
-        if let Some((resource, "generateContent" | "streamGenerateContent")) = path.rsplit_once(':') {
-            let model = resource.find("publishers/").or_else(|| resource.find("models/")).map(|at| &resource[at..]);
-            return Some((Self::Gemini, model.map(|model| model.trim_start_matches("models/"))));
+        let Endpoint { api, model } = Endpoint::at(path)?;
+        Some((api?, model))
+    }
+}
+
+/// A URL path at which a model answers.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Endpoint<'p> {
+    /// `None` where only the body's shape tells.
+    pub api: Option<Api>,
+    /// As the path spells it.
+    pub model: Option<&'p str>,
+}
+
+impl<'p> Endpoint<'p> {
+    /// `None` for any other path.
+    pub fn at(path: &'p str) -> Option<Self> {
+        let path = path.trim_end_matches('/');
+        Self::of_google(path).or_else(|| Self::of_bedrock(path)).or_else(|| {
+            let (_, api) = ENDINGS.into_iter().find(|(ending, _)| path.ends_with(ending))?;
+            Some(Self { api: Some(api), model: None })
+        })
+    }
+
+    fn of_google(path: &'p str) -> Option<Self> {
+        let (resource, method) = path.rsplit_once(':')?;
+        let model = resource.find("publishers/").or_else(|| resource.find("models/")).map(|at| &resource[at..]);
+        let model = model.map(|model| model.trim_start_matches("models/"));
+        match method {
+            "generateContent" | "streamGenerateContent" => Some(Self { api: Some(Api::Gemini), model }),
+            "rawPredict" | "streamRawPredict" if !resource.ends_with("/count-tokens") => {
+                Some(Self { api: resource.contains("/publishers/anthropic/").then_some(Api::Anthropic), model })
+            }
+            _ => None,
         }
-        let endings = [
-            ("/v1/messages", Self::Anthropic),
-            ("/chat/completions", Self::OpenAiChat),
-            ("/responses", Self::OpenAiResponses),
-        ];
-        endings.into_iter().find(|(ending, _)| path.trim_end_matches('/').ends_with(ending)).map(|(_, api)| (api, None))
+    }
+
+    fn of_bedrock(path: &'p str) -> Option<Self> {
+        // The id may be an ARN, which has a slash of its own.
+        let (model, method) = path.split_once("/model/")?.1.rsplit_once('/')?;
+        let api = match method {
+            "converse" | "converse-stream" => Some(Api::BedrockConverse),
+            "invoke" | "invoke-with-response-stream" => model.contains("anthropic.").then_some(Api::Anthropic),
+            _ => return None,
+        };
+        Some(Self { api, model: Some(model) })
     }
 }
 

@@ -102,6 +102,7 @@ impl Tokwise {
     pub(crate) fn counter(&self, model: Cow<Model>) -> Result<Counter> {
         let model = model.into_owned();
         let (tokenizer, is_estimate) = self.tokenizer_for(&model)?;
+        let is_estimate = is_estimate || model.serving.is_translated;
         Ok(Counter::new(model, self.catalogue.clone(), tokenizer, is_estimate, self.counts.clone()))
     }
 }

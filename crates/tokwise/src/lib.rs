@@ -42,12 +42,15 @@ mod versioned;
 pub mod watch;
 
 pub use api::Api;
+#[doc(hidden)]
+pub use api::Endpoint;
+pub use cache::cost::{Cost, CostBasis};
 pub use conversation::{Conversation, Part};
 pub use engine::Tokwise;
 pub use error::{Error, Result};
 pub use gauge::{Gauge, Measurement, Report, Share, ShareKind, Stale};
 pub use image::Image;
-pub use models::{Accuracy, Catalogue, Model, Prices, Rates};
+pub use models::{Accuracy, Catalogue, Host, Model, Prices, Rates};
 #[doc(hidden)]
 pub use number::grouped;
 #[cfg(feature = "open-models")]
@@ -55,7 +58,9 @@ pub use open_model::OpenModel;
 pub use request::{BatchLine, Request, is_batch};
 pub use tokenizer::Tokenizer;
 pub use tokwise_tokens::{Encoding, StreamError, UnknownEncoding};
-pub use usage::{Usage, UsageReader};
+#[doc(hidden)]
+pub use usage::UsageReading;
+pub use usage::{BatchResult, Usage, UsageReader};
 // Times and money in this API are these crates' types, so a caller needs exactly these versions of them.
 pub use {jiff, rust_decimal};
 

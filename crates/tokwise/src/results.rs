@@ -6,7 +6,7 @@ use rust_decimal::Decimal;
 use serde::Serialize;
 
 use crate::prune::{Cleared, PROVIDER_CLEARING_BETA, Pruned};
-use crate::{Catalogue, Gauge, Request, Result, Tokwise, Usage};
+use crate::{Catalogue, CostBasis, Gauge, Request, Result, Tokwise, Usage, UsageReading};
 
 /// A gauge with its price.
 #[derive(Serialize)]
@@ -17,6 +17,7 @@ pub struct Priced {
     known: bool,
     #[serde(flatten)]
     pub gauge: Gauge,
+    pub host: Option<String>,
     /// At the list price, with nothing read from the cache.
     pub input_cost_usd: Option<Decimal>,
     label: String,
@@ -26,9 +27,9 @@ impl Priced {
     pub fn new(gauge: Gauge, tokwise: &Tokwise, service: Option<&str>, day: Date) -> Self {
         let mut usage = Usage::new(gauge.tokens, 0);
         usage.services.extend(service.map(Into::into));
-        let model = tokwise.catalogue().resolve(gauge.model.as_deref(), gauge.api);
-        let input_cost_usd = usage.input_cost(&model, day);
-        Self { id: None, known: true, label: gauge.label(), gauge, input_cost_usd }
+        let model = &tokwise.catalogue().resolve(gauge.model.as_deref(), gauge.api);
+        let input_cost_usd = usage.input_cost(model, day);
+        Self { id: None, known: true, host: model.host.clone(), label: gauge.label(), gauge, input_cost_usd }
     }
 }
 
@@ -56,6 +57,7 @@ impl PruneReport {
             if let Some(model) = request.model() {
                 after.set_model(model);
             }
+            request.host().into_iter().for_each(|host| after.set_host(host));
             tokwise.gauge(&after)
         };
         let reclaimed_tokens = pruned.plan.reclaimed_tokens()?;
@@ -94,34 +96,64 @@ pub fn with_hint(reason: String, hint: Option<&str>) -> String {
 pub struct UsageLine {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    /// Only in a batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<Option<String>>,
     pub known: bool,
     pub model: Option<String>,
+    pub host: Option<String>,
     pub input_tokens: Option<u64>,
     pub cache_read_tokens: Option<u64>,
     pub cache_write_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     pub reasoning_tokens: Option<u64>,
     pub cost_usd: Option<Decimal>,
+    pub cost_basis: Option<CostBasis>,
+    pub cost_unknown_because: Option<String>,
     pub cost_leaves_out: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
+/// What a caller knows of a response, which holds in place of what the response says.
+#[derive(Clone, Copy, Default)]
+pub struct Served<'a> {
+    pub model: Option<&'a str>,
+    pub host: Option<&'a str>,
+}
+
 impl UsageLine {
-    /// `model` prices it in place of the response's own.
-    pub fn new(usage: Option<Usage>, model: Option<&str>, catalogue: &Catalogue, day: Date) -> Self {
-        let Some(usage) = usage else { return Self::default() };
-        let model = model.map(Into::into).or_else(|| usage.model.clone());
+    pub fn new(reading: UsageReading, served: Served, catalogue: &Catalogue, day: Date) -> Self {
+        match (reading.usage, reading.running) {
+            (Some(usage), _) => Self::priced(usage, served, catalogue, day),
+            (None, Some(_)) => {
+                Self::unknown("the answer is still running in the background; its usage comes when it ends")
+            }
+            (None, None) => Self::unknown("the response reports no usage"),
+        }
+    }
+
+    pub fn unknown(because: &str) -> Self {
+        Self { cost_unknown_because: Some(because.into()), ..Self::default() }
+    }
+
+    pub fn priced(usage: Usage, served: Served, catalogue: &Catalogue, day: Date) -> Self {
+        let name = served.model.or(usage.model.as_deref());
+        let model = catalogue.resolve_on(served.host.or(usage.host.as_deref()), name, None);
+        let cost = catalogue.cost(&usage, &model, day);
         Self {
             known: true,
-            cost_usd: usage.cost(&catalogue.resolve(model.as_deref(), None), day),
-            model,
+            model: name.map(Into::into),
+            host: model.host.clone().or(served.host.map(Into::into)),
             input_tokens: Some(usage.input_tokens),
             cache_read_tokens: usage.cache_read_tokens,
             cache_write_tokens: usage.cache_write_tokens,
             output_tokens: usage.output_tokens,
             reasoning_tokens: usage.reasoning_tokens,
-            cost_leaves_out: usage.cost_leaves_out,
+            cost_usd: cost.usd,
+            cost_basis: cost.basis,
+            cost_unknown_because: cost.unknown_because,
+            cost_leaves_out: cost.leaves_out,
             ..Self::default()
         }
     }

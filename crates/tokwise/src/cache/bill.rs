@@ -60,6 +60,8 @@ impl Bill {
             cache_read_tokens: Some(self.read),
             cache_write_tokens: Some(self.written()),
             cache_write_long_tokens: Some(self.written_long),
+            billed_usd: None,
+            passes: Vec::new(),
             ..usage.clone()
         }
     }

@@ -9,6 +9,7 @@
 
 mod bill;
 mod compare;
+pub(crate) mod cost;
 mod entries;
 mod miss;
 mod observe;

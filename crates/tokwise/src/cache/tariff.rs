@@ -13,28 +13,40 @@ use crate::{Catalogue, Model, Rates, Usage};
 /// Prices are stated for this many tokens.
 const TOKENS_A_PRICE: f64 = 1e6;
 
-impl Usage {
-    /// The list price in US dollars on that day. `None` where a price or the output is unknown.
-    pub fn cost(&self, model: &Model, day: Date) -> Option<Decimal> {
-        let output = Rates::charge(self.output_tokens?, self.rates(model, day)?.output)?;
-        let output = output.checked_mul(service_factor(model, &self.services)?)?;
-        Some(self.input_cost(model, day)?.checked_add(output)?.normalize())
-    }
+/// Why a usage has no list price. `cost.rs` has the words for each.
+#[derive(Debug, PartialEq)]
+pub(super) enum Unpriced {
+    Model,
+    Output,
+    CacheRates,
+    Rates,
+    Service(String),
+    Refusal(String),
+    Figures,
+    Pass(String),
+}
 
-    /// The input's part of [`cost`](Self::cost).
-    pub fn input_cost(&self, model: &Model, day: Date) -> Option<Decimal> {
-        let cached = self.cache_read_tokens.unwrap_or(0).checked_add(self.cache_write_tokens.unwrap_or(0))?;
-        let rates = self.rates(model, day).filter(|rates| rates.input.is_some() && cached <= self.input_tokens)?;
-        let mut cost = Decimal::ZERO;
-        for (tokens, rate) in charges(Bill::reported(self), ByKind::of(rates)) {
-            cost = cost.checked_add(Rates::charge(tokens, rate)?)?;
-        }
-        Some(cost.checked_mul(service_factor(model, &self.services)?)?.normalize())
+/// What the figures of one pass cost.
+pub(super) fn list_price(usage: &Usage, model: &Model, day: Date) -> Result<Decimal, Unpriced> {
+    let usual = model.prices_on(day).ok_or(Unpriced::Model)?;
+    // One service may have rates of its own. Each of the others multiplies them.
+    let own = usage.services.iter().find(|service| usual.services.contains_key(*service));
+    let prices = own.map_or(usual, |service| &usual.services[service]);
+    let rates = prices.rates_for(usage.prompt_tokens.unwrap_or(usage.input_tokens));
+    let cached = usage.cache_read_tokens.unwrap_or(0).saturating_add(usage.cache_write_tokens.unwrap_or(0));
+    if cached > usage.input_tokens {
+        return Err(Unpriced::Figures);
     }
-
-    fn rates(&self, model: &Model, day: Date) -> Option<Rates> {
-        Some(model.prices_on(day)?.rates_for(self.prompt_tokens.unwrap_or(self.input_tokens)))
+    rates.input.ok_or(Unpriced::Rates)?;
+    let mut cost = Rates::charge(usage.output_tokens.ok_or(Unpriced::Output)?, rates.output).ok_or(Unpriced::Rates)?;
+    for (tokens, rate) in charges(Bill::reported(usage), ByKind::of(rates)) {
+        cost = cost.checked_add(Rates::charge(tokens, rate).ok_or(Unpriced::CacheRates)?).ok_or(Unpriced::Figures)?;
     }
+    for service in usage.services.iter().filter(|service| Some(*service) != own) {
+        let factor = model.price_factors.get(service).ok_or_else(|| Unpriced::Service(service.clone()))?;
+        cost = cost.checked_mul(*factor).ok_or(Unpriced::Figures)?;
+    }
+    Ok(cost)
 }
 
 /// The day whose prices apply at this moment, which is taken in UTC.

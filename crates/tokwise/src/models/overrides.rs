@@ -6,7 +6,8 @@ use std::sync::Arc;
 use rust_decimal::Decimal;
 use serde::Deserialize;
 
-use super::{Catalogue, Listed, Model, Prices, Rates, bare_name};
+use super::listed::Stated;
+use super::{Catalogue, Listed, Model, Prices, Rates};
 use crate::{Api, Error, Result};
 
 /// Of models that are each `like` the next.
@@ -82,26 +83,33 @@ impl Catalogue {
             };
             let by_api = Api::ALL.iter().map(|&api| Ok((api, laid_over(Some(api))?))).collect::<Result<_>>()?;
             let model = laid_over(None)?;
+            let stated = Stated {
+                prices: entry.states_prices() || entry.like.is_some(),
+                limits: entry.window.is_some() || entry.input_limit.is_some() || entry.like.is_some(),
+            };
             let models = &mut Arc::make_mut(&mut catalogue.0).models;
             models.retain(|other| other.model().name != model.name);
             // First, so that the user's aliases win.
-            models.insert(0, Listed::own(model, by_api));
+            models.insert(0, Listed::own(model, by_api, stated));
         }
         Ok(catalogue)
     }
 
     fn laid_over(&self, name: &str, entry: Entry, api: Option<Api>) -> Result<Model, String> {
         let renamed = |relative: &Model| Model { name: name.to_owned(), aliases: Vec::new(), ..relative.clone() };
-        let find = |name: &str| self.listed(name).map(|listed| listed.model_on(api));
+        let find = |name: &str| self.find_for(None, name, api);
+        let is_own_name =
+            |model: &Model| model.aliases.iter().chain([&model.name]).any(|own| own.eq_ignore_ascii_case(name));
         let mut model = match (&entry.like, find(name)) {
             (Some(like), _) => {
-                renamed(find(like).ok_or_else(|| format!("`like` names {like:?}, which is not listed"))?)
+                renamed(&*find(like).ok_or_else(|| format!("`like` names {like:?}, which is not listed"))?)
             }
             // A host's spelling is a model of its own, so that it can have the host's prices.
-            (None, Some(listed)) if !bare_name(name).eq_ignore_ascii_case(name) => renamed(listed),
-            (None, Some(listed)) => listed.clone(),
+            (None, Some(listed)) if !is_own_name(&listed) => renamed(&listed),
+            (None, Some(listed)) => listed.into_owned(),
             (None, None) => renamed(&self.unlisted(name, api)),
         };
+        let states_prices = entry.states_prices();
         check_name("framing", entry.framing.as_ref(), &self.0.framings)?;
         check_name("caching", entry.caching.as_ref(), &self.0.cache_rules)?;
         check_name("image_rule", entry.image_rule.as_ref(), &self.0.image_rules)?;
@@ -112,7 +120,8 @@ impl Catalogue {
         if let Some(tokenizer) = entry.tokenizer {
             (model.tokenizer, model.tokenizer_is_assumed) = (tokenizer, false);
         }
-        if entry.prices.is_some() || entry.long_context_prices.is_some() || entry.long_context_above.is_some() {
+        if states_prices {
+            model.serving.has_own_prices = true;
             let old = model.prices_on(self.date()).cloned().unwrap_or_default();
             let long = entry.long_context_prices.map(|prices| prices.laid_over(old.long_context.unwrap_or_default()));
             model.prices = vec![Prices {
@@ -120,6 +129,7 @@ impl Catalogue {
                 rates: entry.prices.map_or(Ok(old.rates), |prices| prices.laid_over(old.rates))?,
                 long_context_above: entry.long_context_above.or(old.long_context_above),
                 long_context: long.transpose()?.or(old.long_context),
+                services: BTreeMap::new(),
             }];
             if model.prices[0].long_context_above.is_some() != model.prices[0].long_context.is_some() {
                 return Err("`long_context_above` and `long_context_prices` go together".into());
@@ -140,19 +150,20 @@ impl Catalogue {
     }
 }
 
+impl Entry {
+    fn states_prices(&self) -> bool {
+        self.prices.is_some() || self.long_context_prices.is_some() || self.long_context_above.is_some()
+    }
+}
+
 impl EntryPrices {
     fn laid_over(self, old: Rates) -> Result<Rates, String> {
         let given = [self.input, self.output, self.cache_read, self.cache_write, self.cache_write_long];
         if given.into_iter().flatten().any(|price| price.is_sign_negative() || price > Decimal::from(1_000_000)) {
             return Err("a price is in dollars per million tokens, from 0 to 1,000,000".into());
         }
-        Ok(Rates {
-            input: self.input.or(old.input),
-            output: self.output.or(old.output),
-            cache_read: self.cache_read.or(old.cache_read),
-            cache_write: self.cache_write.or(old.cache_write),
-            cache_write_long: self.cache_write_long.or(old.cache_write_long),
-        })
+        let Self { input, output, cache_read, cache_write, cache_write_long } = self;
+        Ok(Rates { input, output, cache_read, cache_write, cache_write_long }.or(old))
     }
 }
 

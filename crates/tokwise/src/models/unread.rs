@@ -15,10 +15,18 @@ pub(super) struct Unread<T> {
 }
 
 impl<T: DeserializeOwned> Unread<T> {
+    pub fn new(json: &'static str) -> Self {
+        Self { json, value: OnceLock::new() }
+    }
+
+    pub fn of(value: T) -> Self {
+        Self { json: "", value: Box::new(value).into() }
+    }
+
     /// Each member of a JSON object, by its key.
     pub fn members_of(object: &'static str) -> BTreeMap<String, Self> {
         let members: BTreeMap<String, &'static RawValue> = serde_json::from_str(object).expect(TESTED);
-        members.into_iter().map(|(key, raw)| (key, Self { json: raw.get(), value: OnceLock::new() })).collect()
+        members.into_iter().map(|(key, raw)| (key, Self::new(raw.get()))).collect()
     }
 
     pub fn get(&self) -> &T {

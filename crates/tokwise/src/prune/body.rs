@@ -14,8 +14,7 @@ use crate::conversation::Content;
 use crate::request::Edits;
 use crate::{Request, Result, Tokwise};
 
-/// The value of `anthropic-beta` that a request needs once it asks the provider to clear.
-pub const PROVIDER_CLEARING_BETA: &str = "context-management-2025-06-27";
+pub use crate::request::PROVIDER_CLEARING_BETA;
 
 const UNLISTED_BINDING: &str = "the model is not in the catalogue, so it is only assumed to be prefix-bound; \
     `prefix_bound = false` in your models.toml changes that";

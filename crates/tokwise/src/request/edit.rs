@@ -10,6 +10,9 @@ use super::{Api, Lifetime, Place, Request};
 use crate::conversation::{InnerMark, ToolResult};
 use crate::json::{Document, Style};
 
+/// The value of `anthropic-beta` that a request needs once it asks the provider to clear.
+pub const PROVIDER_CLEARING_BETA: &str = "context-management-2025-06-27";
+
 /// What a cleared result is replaced with. In a body, the policy `auto` adds a note behind it.
 pub const PLACEHOLDER: &str = "[Old tool result content cleared]";
 
@@ -77,6 +80,9 @@ impl Edits {
     /// Asks Anthropic's server to clear old results. Returns whether the request then asks for that.
     pub fn ask_provider_to_clear(&mut self, request: &Request, parameters: &str) -> bool {
         let edit = format!(r#"{{"type":"{CLEARING}"{parameters}}}"#);
+        if request.clearing_slot.is_free() {
+            self.0.extend(request.beta_in_body.clone());
+        }
         self.0.push(match &request.clearing_slot {
             ClearingSlot::Nowhere => return false,
             ClearingSlot::Taken => return true,

@@ -24,7 +24,7 @@ pub use caching::Lifetime;
 use caching::inner_mark;
 pub(crate) use caching::{BodyMark, CacheSettings, Caching, Place};
 pub(crate) use edit::Edits;
-pub use edit::PLACEHOLDER;
+pub use edit::{PLACEHOLDER, PROVIDER_CLEARING_BETA};
 pub(crate) use ping::ping_for;
 pub(crate) use responses::CLIENT_CALLS;
 use slots::{ClearingSlot, MarkSlots};
@@ -47,6 +47,8 @@ pub struct Request<'a> {
     may_differ_from_body: bool,
     pub(crate) caching: Caching,
     pub(crate) clearing_slot: ClearingSlot,
+    /// The edit that turns that clearing on, for a host that reads no header for it.
+    beta_in_body: Option<(Range<usize>, String)>,
     /// It carries a token from an earlier attempt, and the provider refuses it unless its history is that attempt's.
     pub(crate) is_retry: bool,
     /// The most output that it asks for. Gemini limits that apart from the input, so its own is not read.
@@ -90,6 +92,7 @@ impl<'a> Request<'a> {
             may_differ_from_body: false,
             caching,
             clearing_slot: ClearingSlot::Nowhere,
+            beta_in_body: slots::beta_edit(root, PROVIDER_CLEARING_BETA),
             is_retry: false,
             most_output,
         };

@@ -80,6 +80,18 @@ impl ClearingSlot {
     }
 }
 
+/// Where a beta's name goes in a body for Bedrock, which reads them there and not from a header.
+pub(super) fn beta_edit(root: Json, beta: &str) -> Option<(Range<usize>, String)> {
+    let betas = root.get("anthropic_beta");
+    if !root.get("anthropic_version").word().starts_with("bedrock") || betas.items().any(|each| each.is(beta)) {
+        return None;
+    }
+    Some(match betas.items().last() {
+        Some(last) => Slot::behind(last).fill(&format!("{beta:?}")),
+        None => Slot::of(root, "anthropic_beta")?.fill(&format!("[{beta:?}]")),
+    })
+}
+
 /// Where a cache mark can be added.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct MarkSlots {
@@ -102,7 +114,8 @@ impl MarkSlots {
             preamble: if has_system { on_last_block(system) } else { last_tool.and_then(|tool| Slot::of(tool, MARK)) },
             system_string: is_text(system).then(|| system.span()),
             messages: root.get("messages").items().map(|message| on_last_block(message.get("content"))).collect(),
-            end: Slot::of(root, MARK),
+            // A body with its version in it goes to a cloud, where that mark may be refused.
+            end: Slot::of(root, MARK).filter(|_| !root.get("anthropic_version").exists()),
         }
     }
 

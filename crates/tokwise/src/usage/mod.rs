@@ -1,10 +1,18 @@
-//! What a provider reported for a request. `cache/tariff.rs` prices it.
+//! What a provider reported for a request. `cache/cost.rs` prices it.
 
-mod fields;
+mod batch;
+mod charge;
+mod dialects;
+mod frames;
+mod passes;
 mod reader;
+mod tally;
 
+use rust_decimal::Decimal;
 use serde::Serialize;
 
+pub use batch::BatchResult;
+pub(crate) use passes::{Charge, Pass};
 pub use reader::UsageReader;
 
 use crate::Result;
@@ -35,6 +43,18 @@ pub struct Usage {
     pub services: Vec<String>,
     /// What is billed but is not in [`cost`](Self::cost), such as the fee of a `server-tool`.
     pub cost_leaves_out: Vec<String>,
+    /// What the host says that it charged, in US dollars.
+    pub billed_usd: Option<Decimal>,
+    /// The host, where the response itself shows it.
+    pub host: Option<String>,
+    /// The parts of the figures that are priced apart. `charge` is for the rest.
+    #[serde(skip)]
+    pub(crate) passes: Vec<Pass>,
+    #[serde(skip)]
+    pub(crate) charge: Charge,
+    /// When the answer was made, in seconds since 1970. Some hosts are cheaper at certain hours.
+    #[serde(skip)]
+    pub(crate) created: Option<u64>,
     #[serde(skip)]
     pub(crate) was_streamed: bool,
     /// Claude stopped in order to call a tool.
@@ -48,13 +68,33 @@ pub struct Usage {
     pub(crate) response: Option<u64>,
 }
 
+/// All that a response says about its usage.
+#[doc(hidden)]
+#[derive(Default)]
+#[non_exhaustive]
+pub struct UsageReading {
+    /// `None` where it reports none.
+    pub usage: Option<Usage>,
+    /// The id of an answer that runs in the background. Its usage comes with a later response under that id.
+    pub running: Option<String>,
+}
+
+impl UsageReading {
+    /// As [`Usage::parse`].
+    pub fn of(response: &[u8]) -> Result<Self> {
+        let mut reader = UsageReader::new();
+        reader.feed(response);
+        reader.finish_reading()
+    }
+}
+
 impl Usage {
     /// A usage with these totals and no other figure.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
         Self { input_tokens, output_tokens: Some(output_tokens), prompt_tokens: Some(input_tokens), ..Self::default() }
     }
 
-    /// Reads a response of any of the four APIs, whole or as an event stream. `None` if it reports no usage.
+    /// Reads a response of any API and host, whole or as a stream. `None` if it reports no usage.
     ///
     /// ```
     /// let response = br#"{"model": "gpt-4o", "usage": {"prompt_tokens": 2000, "completion_tokens": 100}}"#;
@@ -68,8 +108,6 @@ impl Usage {
     /// # Errors
     /// If it is neither JSON nor an event stream, or is a request.
     pub fn parse(response: &[u8]) -> Result<Option<Self>> {
-        let mut reader = UsageReader::new();
-        reader.feed(response);
-        reader.finish()
+        UsageReading::of(response).map(|reading| reading.usage)
     }
 }

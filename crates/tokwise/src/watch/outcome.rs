@@ -1,5 +1,6 @@
 //! What one request came to.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use jiff::civil::Date;
@@ -8,7 +9,7 @@ use serde::Serialize;
 
 use crate::cache::{Miss, day_of_prices};
 use crate::keep::Remedy;
-use crate::{Catalogue, Model, Usage};
+use crate::{Catalogue, CostBasis, Model, Usage};
 
 /// One answered request, for the books.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -24,9 +25,15 @@ pub struct Outcome {
     pub window: Option<u64>,
     /// What the provider reported.
     pub usage: Usage,
-    /// The list price in US dollars, where known.
+    /// Who served it, where known.
+    pub host: Option<String>,
+    /// In US dollars, where known: what the host says that it charged, or else the list price.
     pub cost_usd: Option<Decimal>,
-    /// The input's part of it, which is known also where the answer was cut short.
+    /// What that figure rests on.
+    pub cost_basis: Option<CostBasis>,
+    /// Why there is none.
+    pub cost_unknown_because: Option<String>,
+    /// The input's list price, which is known also where the answer was cut short.
     pub input_cost_usd: Option<Decimal>,
     /// How many results were sent cleared.
     pub cleared_results: u64,
@@ -49,25 +56,24 @@ pub struct Outcome {
 impl Outcome {
     /// The outcome of a request that passed unread: it has a cost, but no conversation and no saving.
     #[doc(hidden)]
-    pub fn untouched(usage: Usage, catalogue: &Catalogue, at: jiff::Timestamp) -> Self {
-        let model = catalogue.resolve(usage.model.as_deref(), None);
-        Self::priced(usage, &model, day_of_prices(at))
+    pub fn untouched(usage: Usage, asked: &Model, catalogue: &Catalogue, at: jiff::Timestamp) -> Self {
+        Self::of_answer(usage, asked, catalogue, day_of_prices(at))
     }
 
     /// For the answer to a request that asked for this model. It has no conversation and no saving yet.
-    pub(super) fn of_answer(usage: Usage, asked: &Model, catalogue: &Catalogue, day: Date) -> Self {
-        let model = answering_model(&usage, asked, catalogue);
-        let window = asked.max_input().filter(|_| catalogue.is_added(asked)).or(model.max_input());
-        Self { window, ..Self::priced(usage, model, day) }
-    }
-
-    fn priced(usage: Usage, model: &Model, day: Date) -> Self {
+    pub(super) fn of_answer(mut usage: Usage, asked: &Model, catalogue: &Catalogue, day: Date) -> Self {
+        let model = &*answering_model(&usage, asked, catalogue);
+        let cost = catalogue.cost(&usage, model, day);
+        usage.cost_leaves_out = cost.leaves_out;
         Self {
             conversation: String::new(),
             model: model.name.clone(),
             tokenizer: String::new(),
-            window: model.max_input(),
-            cost_usd: usage.cost(model, day),
+            window: asked.max_input().filter(|_| catalogue.is_added(asked)).or(model.max_input()),
+            host: model.host.clone(),
+            cost_usd: cost.usd,
+            cost_basis: cost.basis,
+            cost_unknown_because: cost.unknown_because,
             input_cost_usd: usage.input_cost(model, day),
             cleared_results: 0,
             saved_tokens: 0,
@@ -81,8 +87,19 @@ impl Outcome {
     }
 }
 
-/// A user's deployment answers under the name of the model behind it, but has its own prices and window.
-pub(super) fn answering_model<'m>(usage: &Usage, asked: &'m Model, catalogue: &'m Catalogue) -> &'m Model {
-    let answering = usage.model.as_deref().and_then(|name| catalogue.find(name));
-    answering.filter(|_| !catalogue.is_added(asked) || asked.prices.is_empty()).unwrap_or(asked)
+/// The model that an answer names, on the host that was asked.
+pub(super) fn answering_model<'m>(usage: &Usage, asked: &'m Model, catalogue: &'m Catalogue) -> Cow<'m, Model> {
+    // A user's deployment answers under the name of the model behind it, but has its own prices and window.
+    if catalogue.is_added(asked) && !asked.prices.is_empty() {
+        return Cow::Borrowed(asked);
+    }
+    let place = asked.place().or_else(|| usage.host.clone());
+    let name = usage.model.as_deref().unwrap_or(&asked.name);
+    match catalogue.find_on(place.as_deref(), name) {
+        // Only the name that was asked for tells a regional premium, or a router's variant.
+        Some(answering) if asked.host.is_some() && answering.is_same_as(asked) => Cow::Borrowed(asked),
+        Some(answering) => answering,
+        None if asked.name.is_empty() => catalogue.resolve_on(place.as_deref(), Some(name), None),
+        None => Cow::Borrowed(asked),
+    }
 }

@@ -42,6 +42,14 @@ impl Pending {
         }
     }
 
+    /// Who was asked, where known.
+    pub fn host(&self) -> Option<&str> {
+        match &*self.0 {
+            Sent::Request(request, _) => request.model.host.as_deref(),
+            Sent::Ping(ping) => ping.model().host.as_deref(),
+        }
+    }
+
     /// How many results are sent cleared. A ping clears none of its own.
     pub fn cleared_results(&self) -> u64 {
         if let Sent::Request(request, _) = &*self.0 { request.cleared_results } else { 0 }

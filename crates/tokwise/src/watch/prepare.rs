@@ -34,7 +34,7 @@ pub(super) fn describe(outline: &Outline, history: &History, at: Timestamp) -> C
         preamble = Preamble { settings, ..preamble };
     }
     Contents {
-        model: Text::Plain(&outline.sizes.counter.model.name).fingerprint(),
+        model: outline.sizes.counter.model.cache_fingerprint(),
         preamble,
         settings: Some(request.caching.settings),
         messages: history.messages.clone(),

@@ -69,7 +69,8 @@ impl SentRequest {
         bill.written_into(&Usage::new(0, 0)).input_cost(&self.model, self.day)
     }
 
-    pub fn settle(mut self, bet: Option<Bet>, usage: Usage, catalogue: &Catalogue) -> Outcome {
+    pub fn settle(mut self, bet: Option<Bet>, whole: Usage, catalogue: &Catalogue) -> Outcome {
+        let usage = whole.of_answering_model();
         let is_as_steered = self.is_steered && self.forecast.confirm_steering(&usage, self.warm_entry);
         let cleared_unseen = usage.provider_cleared_tokens.filter(|_| self.asked_provider && !is_as_steered);
         let reported = Reported {
@@ -88,19 +89,21 @@ impl SentRequest {
             record
         });
 
-        let model = answering_model(&usage, &self.model, catalogue);
+        let model = &*answering_model(&usage, &self.model, catalogue);
         let mut outcome = Outcome {
             conversation: self.record.conversation(),
             cleared_results: if self.is_steered && !is_as_steered { 0 } else { self.cleared_results },
             miss: self.miss(comparison, &reported, model),
             tokenizer: self.tokenizer.clone(),
             marks_would_save_usd: self.saving_of_missing_marks(&observation),
-            ..Outcome::of_answer(usage.clone(), &self.model, catalogue, self.day)
+            ..Outcome::of_answer(whole, &self.model, catalogue, self.day)
         };
         if comparison.differs() || reported.cleared_by_provider > 0 {
             let untouched = observation.bills.untouched.written_into(&usage);
             outcome.saved_tokens = untouched.input_tokens as i64 - usage.input_tokens as i64;
-            outcome.saved_usd = self.saving(usage.clone(), untouched, model);
+            // What is not billed, such as some refusals, would have been free untouched too.
+            let is_free = outcome.cost_usd.filter(Decimal::is_zero);
+            outcome.saved_usd = is_free.or_else(|| self.saving(usage.clone(), untouched, model));
             outcome.saved_by_remedy =
                 self.shares(comparison, outcome.saved_usd, &usage.services, reported.cleared_by_provider);
         }

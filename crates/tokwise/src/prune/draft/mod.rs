@@ -10,7 +10,6 @@ use super::layout::Layout;
 use super::threshold::{Candidates, merge};
 use super::{Item, Kind, Options, Policy, Reason, Restraint};
 use crate::cache::{Basis, Block, Comparison, KnownSizes, Simulator, Tariff, Terms};
-use crate::json::Text;
 use crate::request::CacheSettings;
 
 pub(super) struct Draft<'a> {
@@ -35,7 +34,7 @@ impl<'a> Draft<'a> {
         let catalogue = &sizes.counter.catalogue;
         let terms = Terms::of(model, catalogue);
         let tariff = Tariff::of(model, catalogue, &terms, options.day());
-        let name = Text::Plain(&model.name).fingerprint();
+        let name = model.cache_fingerprint();
         let mut layout = Layout::default();
         layout.extend(&sizes.items);
         Self {

@@ -9,7 +9,6 @@ use super::ping::{Resend, Warm};
 use super::purse::Risk;
 use super::waits::{Arrival, WaitId};
 use super::{CACHE_WAS_GONE, Finding, Keeper, Sighting, Stake, Venue, locked};
-use crate::Request;
 use crate::cache::{Comparison, Lifetime, Observation, Terms};
 use crate::fingerprint::of_all;
 use crate::json::Text;
@@ -19,12 +18,14 @@ use crate::watch::prepare::Prepared;
 use crate::watch::record::Contents;
 use crate::watch::settle::SentRequest;
 use crate::watch::{Outcome, Record, Sender};
+use crate::{Api, Request};
 
 /// A bet that had to be given up at its next request would be a sure loss. So it is begun only where the margin also
 /// bears that request, and this many retreats.
 const HEADROOM: f64 = 1.5;
 
 const NO_KEY: &str = "no pings are sent for requests that come with a login, or with anything else but an API key";
+const NO_PING_ON_CONVERSE: &str = "no pings are sent through Converse, which takes no request without output";
 const NO_PING: &str = "no pings are sent for requests with a thinking budget, a forced tool, an output format, a tool \
     of the provider's own or state on its server";
 
@@ -117,6 +118,8 @@ impl Keeper {
         if keeps_cache && conversation.is_some() && !request.tools.is_empty() {
             if !sender.has_api_key {
                 self.notice(NO_KEY);
+            } else if request.api() == Api::BedrockConverse {
+                self.notice(NO_PING_ON_CONVERSE);
             } else if !request.caching.allows_a_ping {
                 self.notice(NO_PING);
             }
@@ -297,7 +300,7 @@ impl Bet {
                     record,
                     request: comparison.clone(),
                     model: request.model.clone(),
-                    usage: outcome.usage.clone(),
+                    usage: outcome.usage.of_answering_model(),
                     venue: leeway.venue,
                     used_at: leeway.at,
                 };

@@ -1,0 +1,66 @@
+//! One model of the three vendors, or of a user's file.
+
+use std::sync::OnceLock;
+
+use super::Model;
+use super::names::Key;
+use super::unread::{TESTED, Unread};
+use crate::Api;
+
+#[derive(Clone, Debug)]
+pub(super) struct Listed {
+    /// A built-in model's names, with a tab between two.
+    names: &'static str,
+    model: Unread<Model>,
+    keys: OnceLock<Vec<Key>>,
+    /// A user's model whose name tells no family takes what is not stated from the request's API.
+    by_api: Vec<(Api, Model)>,
+    pub stated: Stated,
+}
+
+/// What a user's file says of a model, which then holds on every host.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Stated {
+    pub prices: bool,
+    pub limits: bool,
+}
+
+impl Listed {
+    pub fn built_in(line: &'static str) -> Self {
+        let json = memchr::memrchr(b'\t', line.as_bytes()).expect(TESTED) + 1;
+        let model = Unread::new(&line[json..]);
+        Self { names: &line[..json - 1], model, keys: OnceLock::new(), by_api: Vec::new(), stated: Stated::default() }
+    }
+
+    pub fn own(model: Model, by_api: Vec<(Api, Model)>, stated: Stated) -> Self {
+        Self { names: "", model: Unread::of(model), keys: OnceLock::new(), by_api, stated }
+    }
+
+    pub fn is_users(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    pub fn model(&self) -> &Model {
+        self.model.get()
+    }
+
+    pub fn model_on(&self, api: Option<Api>) -> &Model {
+        self.by_api.iter().find(|(each, _)| Some(*each) == api).map_or_else(|| self.model(), |(_, model)| model)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        let users = self.is_users().then(|| self.model()).into_iter();
+        let users = users.flat_map(|model| model.aliases.iter().chain([&model.name])).map(String::as_str);
+        self.names.split_terminator('\t').chain(users)
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        self.names().any(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    /// A user's entry under one host's spelling is for that spelling alone, so such a name has no key.
+    pub fn keys(&self) -> &[Key] {
+        let is_plain = |name: &&str| !self.is_users() || Key::is_of_whole(name);
+        self.keys.get_or_init(|| self.names().filter(is_plain).map(Key::of).collect())
+    }
+}

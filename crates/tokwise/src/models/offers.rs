@@ -1,0 +1,115 @@
+//! What one host asks for each model. Its lines are found when the host is first needed, and parsed one by one.
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use rust_decimal::Decimal;
+use serde::Deserialize;
+
+use super::Prices;
+use super::names::{Key, split_scope, without_variant};
+use super::unread::{TESTED, Unread};
+
+/// Sorted lines of `HOST[/REGION]`, the model's names and its terms, with a tab between two.
+const LINES: &str = include_str!("../../data/offers.tsv");
+/// The scope of a Bedrock model that any region may serve, which has no regional premium.
+const EVERY_REGION: &str = "global";
+
+#[derive(Debug)]
+pub(super) struct Offers(Vec<Offer>);
+
+#[derive(Debug)]
+pub(super) struct Offer {
+    region: Option<&'static str>,
+    names: &'static str,
+    keys: OnceLock<Vec<Key>>,
+    terms: Unread<Terms>,
+}
+
+/// The fields are those of a [`Model`](super::Model).
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Terms {
+    pub window: Option<u64>,
+    pub input_limit: Option<u64>,
+    pub cache_minimum: Option<u64>,
+    pub prices: Vec<Prices>,
+    pub price_factors: BTreeMap<String, Decimal>,
+    pub off_peak: Vec<(u32, u32)>,
+}
+
+impl Offers {
+    pub fn of(host: &str) -> Self {
+        let offer = |line: &'static str| {
+            let (place, rest) = line.split_once('\t')?;
+            let region = place.strip_prefix(host).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            let (names, terms) = rest.split_at(rest.find("\t{").expect(TESTED));
+            Some(Offer { region: region.strip_prefix('/'), names, keys: OnceLock::new(), terms: Unread::new(terms) })
+        };
+        Self(LINES[first_line_from(host)..].lines().map_while(offer).collect())
+    }
+
+    /// Those that hold in a region, or with `None` where no region is stated.
+    pub fn all(&self, region: Option<&str>) -> impl Iterator<Item = &Offer> {
+        self.0.iter().filter(move |offer| offer.region.is_none() || offer.region == region)
+    }
+
+    pub fn named(&self, region: Option<&str>, name: &str) -> Option<&Offer> {
+        // A region's lines come after the host's own, and replace them.
+        self.all(region).filter(|offer| offer.names().any(|own| own == name)).last()
+    }
+
+    /// The offer whose name is another spelling of this one.
+    pub fn nearest(&self, region: Option<&str>, name: &str) -> Option<&Offer> {
+        let key = Key::of(name);
+        let fits = self.all(region).flat_map(|offer| {
+            let keys = offer.keys.get_or_init(|| offer.names().map(Key::of).collect());
+            let fit = |(own, own_key): (&'static str, &Key)| {
+                let distance = key.distance(own_key).filter(|_| without_variant(own).is_none())?;
+                Some(((scope_distance(name, own)?, distance), own))
+            };
+            offer.names().zip(keys).filter_map(fit)
+        });
+        self.named(region, fits.min()?.1)
+    }
+}
+
+impl Offer {
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.names.split('\t')
+    }
+
+    pub fn terms(&self) -> &Terms {
+        self.terms.get()
+    }
+}
+
+/// How well the regions of a listed Bedrock name fit those asked for. The premium depends on them, so a name
+/// with a region never takes the price of one for every region, nor the reverse.
+fn scope_distance(asked: &str, listed: &str) -> Option<u8> {
+    let [asked, listed] = [asked, listed].map(|name| split_scope(name).0);
+    let is_regional = |scope: &[&str]| matches!(scope, [regions, _] if *regions != EVERY_REGION);
+    let is_global = |scope: &[&str]| scope.first() == Some(&EVERY_REGION);
+    if asked == listed || asked.is_empty() && is_global(&listed) {
+        Some(0)
+    } else if is_regional(&asked) && is_global(&listed) || is_global(&asked) && is_regional(&listed) {
+        None
+    } else {
+        Some(if is_regional(&asked) == is_regional(&listed) { 1 } else { 2 })
+    }
+}
+
+/// The start of the first line that is not sorted before this host. Bisecting leaves most of the text unread.
+fn first_line_from(host: &str) -> usize {
+    let (mut start, mut end) = (0, LINES.len());
+    while start < end {
+        let middle = start.midpoint(end);
+        let line = memchr::memrchr(b'\n', &LINES.as_bytes()[..middle]).map_or(0, |newline| newline + 1);
+        if &LINES[line..] < host {
+            start = line + LINES[line..].find('\n').expect(TESTED) + 1;
+        } else {
+            end = line;
+        }
+    }
+    start
+}
