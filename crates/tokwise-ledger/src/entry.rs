@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 use serde_json::Value;
-use tokwise::Api;
 use tokwise::keep::Remedy;
 use tokwise::savings::{Baseline, Saving};
 use tokwise::watch::{Outcome, Pending};
+use tokwise::{Api, CostBasis};
 
 use crate::rows::{AnyRow, CallRow, RequestRow};
 
@@ -65,6 +65,8 @@ impl Entry {
             miss_cost: outcome.miss.and_then(|miss| miss.cost_usd).and_then(billionths),
             is_ping: outcome.is_ping.then_some(1),
             remedies: remedies(&outcome.saved_by_remedy),
+            host: outcome.host.as_deref().map(name),
+            is_billed: (outcome.cost_basis == Some(CostBasis::Billed)).then_some(1),
             ..unknown_request(api)
         };
         Self { row: AnyRow::Request(request.into()) }
@@ -76,6 +78,7 @@ impl Entry {
         let mut request = unknown_request(api);
         if let Some(sent) = sent {
             request.model = name(sent.model());
+            request.host = sent.host().map(name);
             request.conversation = name(&sent.conversation());
             request.cleared_results = Some(bounded(sent.cleared_results()));
             request.saved = sent.expected_loss().and_then(billionths);
@@ -114,6 +117,15 @@ impl Entry {
         match &mut self.row {
             AnyRow::Call(call) => call.labels = json,
             AnyRow::Request(request) => request.labels = json,
+        }
+        self
+    }
+
+    /// States who served a request. An empty name is none, and a tool call stays as it is.
+    #[must_use]
+    pub fn on_host(mut self, host: &str) -> Self {
+        if let AnyRow::Request(request) = &mut self.row {
+            request.host = (!host.is_empty()).then(|| name(host));
         }
         self
     }

@@ -55,6 +55,10 @@ pub(crate) struct RequestRow {
     pub is_ping: Option<i64>,
     /// A JSON object with each remedy's part of `saved`.
     pub remedies: Option<String>,
+    /// Who served it: a name of the catalogue, or else a domain.
+    pub host: Option<String>,
+    /// It is 1 where `cost` is what the host says that it charged, and not a list price.
+    pub is_billed: Option<i64>,
 }
 
 /// A row of either table.

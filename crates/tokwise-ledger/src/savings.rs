@@ -41,6 +41,8 @@ pub enum By {
     Session,
     /// The measured saving, by remedy. These rows are in [`Savings::remedy_rows`].
     Remedy,
+    /// Requests, by who served them.
+    Host,
 }
 
 impl FromStr for By {
@@ -51,13 +53,14 @@ impl FromStr for By {
             (Some(("label", key)), _) => check_key(key).map(|()| Self::Label(key.into())),
             (_, "source") => Ok(Self::Source),
             (_, "tool") => Ok(Self::Tool),
+            (_, "host") => Ok(Self::Host),
             (_, "model") => Ok(Self::Model),
             (_, "conversation") => Ok(Self::Conversation),
             (_, "session") => Ok(Self::Session),
             (_, "remedy") => Ok(Self::Remedy),
             (_, "miss") => Ok(Self::Miss),
             (_, "day") => Ok(Self::Day),
-            _ => Err("expected source, tool, model, conversation, session, remedy, miss, day or label:KEY"),
+            _ => Err("expected source, tool, model, host, conversation, session, remedy, miss, day or label:KEY"),
         }
     }
 }
@@ -91,6 +94,7 @@ impl Query {
             (By::Model, Table::Requests) => Some("model".into()),
             (By::Conversation, Table::Requests) => Some("conversation".into()),
             (By::Session, Table::Requests) => Some(if_stored("session", stored).into()),
+            (By::Host, Table::Requests) => Some(if_stored("host", stored).into()),
             (By::Miss, Table::Requests) => Some("miss_cause".into()),
             (By::Day, _) => Some(format!("at / {QUARTER_HOUR}")),
             // Only a plain key is ever written into SQL.
@@ -154,14 +158,14 @@ pub struct Savings {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Row<T> {
-    /// `None` for the entries that have no such label, miss, conversation, session or remedy.
+    /// `None` for the entries that have no such label, miss, host, conversation, session or remedy.
     pub key: Option<String>,
     /// Their sums.
     #[serde(flatten)]
     pub sums: T,
 }
 
-/// Requests. Dollars are list prices, summed over the requests for which they are known.
+/// Requests. Dollars are list prices or what a host billed, summed over the requests for which they are known.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Measured {
@@ -186,6 +190,10 @@ pub struct Measured {
     pub output_tokens: Option<i128>,
     /// `None` where no request has a price.
     pub cost_usd: Option<Decimal>,
+    /// The requests whose host stated what it charged.
+    pub billed_requests: i128,
+    /// Their part of `cost_usd`; `None` where there are none.
+    pub billed_usd: Option<Decimal>,
     /// The input saved against the same conversations untouched. Negative for a loss.
     pub net_tokens: i128,
     /// The money saved, after our own cache rewrites. Negative for a loss.
@@ -243,6 +251,8 @@ fn measured(RequestSums { requests, figures }: RequestSums) -> Measured {
         cache_write_tokens: tokens(figures.cache_write_tokens),
         output_tokens: tokens(figures.output_tokens),
         cost_usd: dollars(figures.cost).filter(|_| figures.cost.count > 0),
+        billed_requests: figures.billed.count,
+        billed_usd: dollars(figures.billed).filter(|_| figures.billed.count > 0),
         net_tokens: figures.saved_tokens.total,
         net_usd: dollars(figures.saved).filter(|_| is_saving_known),
         cache_misses: tokens(Sum { total: misses, count: reported_requests }),

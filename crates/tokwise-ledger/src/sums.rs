@@ -39,21 +39,27 @@ pub(crate) struct Figures<T> {
     pub miss_cost: T,
     /// This is 1 for a request that we changed and that reported no usage.
     pub worst_case: T,
+    /// The cost of a request whose host stated it.
+    pub billed: T,
 }
 
-/// The SQL for each figure, which is the same in both databases.
-pub(crate) const FIGURES: Figures<&str> = Figures {
-    input_tokens: "input_tokens",
-    cache_read_tokens: "cache_read_tokens",
-    cache_write_tokens: "cache_write_tokens",
-    output_tokens: "output_tokens",
-    cost: "cost",
-    saved_tokens: "saved_tokens",
-    saved: "saved",
-    miss_tokens: "miss_tokens",
-    miss_cost: "miss_cost",
-    worst_case: "CASE WHEN input_tokens IS NULL AND (cleared_results > 0 OR saved IS NOT NULL) THEN 1 END",
-};
+/// The SQL for each figure, which is the same in both databases. An older ledger lacks some columns.
+pub(crate) fn figures(stored: &[String]) -> Figures<&'static str> {
+    let tells_billed = stored.iter().any(|column| column == "is_billed");
+    Figures {
+        input_tokens: "input_tokens",
+        cache_read_tokens: "cache_read_tokens",
+        cache_write_tokens: "cache_write_tokens",
+        output_tokens: "output_tokens",
+        cost: "cost",
+        saved_tokens: "saved_tokens",
+        saved: "saved",
+        miss_tokens: "miss_tokens",
+        miss_cost: "miss_cost",
+        worst_case: "CASE WHEN input_tokens IS NULL AND (cleared_results > 0 OR saved IS NOT NULL) THEN 1 END",
+        billed: if tells_billed { "cost * is_billed" } else { "CAST(NULL AS INTEGER)" },
+    }
+}
 
 impl<T> Figures<T> {
     pub fn map<U>(self, mut convert: impl FnMut(T) -> U) -> Figures<U> {
@@ -73,6 +79,7 @@ impl<T> Figures<T> {
             miss_tokens: convert(self.miss_tokens)?,
             miss_cost: convert(self.miss_cost)?,
             worst_case: convert(self.worst_case)?,
+            billed: convert(self.billed)?,
         })
     }
 }
@@ -97,6 +104,7 @@ impl AddAssign for RequestSums {
         self.figures.miss_tokens += other.figures.miss_tokens;
         self.figures.miss_cost += other.figures.miss_cost;
         self.figures.worst_case += other.figures.worst_case;
+        self.figures.billed += other.figures.billed;
     }
 }
 

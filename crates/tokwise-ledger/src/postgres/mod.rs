@@ -19,12 +19,13 @@ use crate::remedies::{SHARES, Shares};
 use crate::rest::Rest;
 use crate::rows::{AnyRow, Table};
 use crate::savings::{NO_KEY, if_stored};
-use crate::sums::{CallSums, FIGURES, RequestSums, Selection, Sum};
+use crate::sums::{CallSums, RequestSums, Selection, Sum, figures};
 use crate::{Backend, Entry, Failure, Query, describe, newer_release};
 use connect::Connections;
 
 /// The database's version is the number of these that it has had. Never edit a released one.
-const MIGRATIONS: &[&str] = &[include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql"), include_str!("4.sql")];
 const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"tokwise\0");
 const HAS_SCHEMA: &str = "SELECT EXISTS (SELECT FROM pg_tables \
     WHERE tablename = 'tokwise_schema' AND schemaname = ANY (current_schemas(false)))";
@@ -267,10 +268,12 @@ impl Backend for Postgres {
     }
 
     fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure> {
+        let Some(stored) = self.columns_to_read(Table::Requests)? else { return Ok(Vec::new()) };
         let mut selection = Selection::default();
         let mut select = |sql: &str| Aggregate::select(&mut selection, sql);
         let requests = select("count(*)");
-        let columns = FIGURES.map(|figure| (select(&format!("sum({figure})")), select(&format!("count({figure})"))));
+        let columns =
+            figures(&stored).map(|figure| (select(&format!("sum({figure})")), select(&format!("count({figure})"))));
         self.sum(Table::Requests, query, selection, "tokwise_requests", |row| {
             let figures = columns
                 .try_map(|(total, count)| Ok::<_, Failure>(Sum { total: total.read(row)?, count: count.read(row)? }))?;

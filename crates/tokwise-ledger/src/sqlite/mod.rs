@@ -18,14 +18,14 @@ use crate::remedies::{SHARES, Shares};
 use crate::rest::Rest;
 use crate::rows::{AnyRow, Fields, Table};
 use crate::savings::{NO_KEY, if_stored};
-use crate::sums::{CallSums, FIGURES, RequestSums, Selection, Sum};
+use crate::sums::{CallSums, RequestSums, Selection, Sum, figures};
 use crate::{Backend, Entry, Failure, Query};
 use file::Schema;
 use slot::Slot;
 
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"tokw"),
-    migrations: &[include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql")],
+    migrations: &[include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql"), include_str!("4.sql")],
 };
 /// A conversation keeps two records.
 const MOST_RECORDS: i64 = 4_000;
@@ -170,7 +170,8 @@ impl Backend for Sqlite {
     fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure> {
         let filter = format!("WHERE at >= {} AND at < {}", query.range().start, query.range().end);
         let mut selection = Selection::default();
-        let places = FIGURES.map(|figure| selection.add(figure));
+        let Some(connection) = SCHEMA.open_to_read(&self.path)? else { return Ok(Vec::new()) };
+        let places = figures(&stored_columns(&connection, Table::Requests)?).map(|figure| selection.add(figure));
         self.fold(Table::Requests, query, selection, &filter, |row| {
             let figures = places.try_map(|place| Ok::<_, Failure>(Sum::of(row.get_ref(place)?.as_i64_or_null()?)))?;
             Ok(Some(RequestSums { requests: 1, figures }))
