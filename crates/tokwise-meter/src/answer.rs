@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use tokwise::{Usage, UsageReader};
+use tokwise::{UsageReader, UsageReading};
 
 use crate::compression;
 use crate::exchange::LARGEST_BODY;
@@ -45,7 +45,7 @@ impl Answer {
         self.status >= 300
     }
 
-    pub(crate) fn usage(mut self) -> Option<Usage> {
+    pub(crate) fn read(mut self) -> UsageReading {
         if let Ok(decoder) = compression::decoder(&self.encoding, &self.compressed) {
             let mut decoder = decoder.take(LARGEST_BODY as u64);
             let mut chunk = vec![0; 1 << 14];
@@ -54,6 +54,6 @@ impl Answer {
                 self.reader.feed(&chunk[..length]);
             }
         }
-        self.reader.finish().ok().flatten()
+        self.reader.finish_reading().unwrap_or_default()
     }
 }

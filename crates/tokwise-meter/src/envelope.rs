@@ -5,11 +5,13 @@ use std::sync::Arc;
 use axum::http::header::ACCEPT;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
+use tokwise::Host;
 use tokwise::prune::PROVIDER_CLEARING_BETA;
 use tokwise::watch::Sender;
 use tokwise_ledger::Labels;
 
 use crate::headers::{is_sub_agent, list, session, text};
+use crate::paths::without_stream;
 
 /// The label by which the users of a shared ledger are told apart, so that each one's own pauses are learned.
 const USER_LABEL: &str = "user";
@@ -23,6 +25,8 @@ const ABOUT_ONE_ATTEMPT: [&str; 3] = ["idempotency-key", "x-idempotency-key", "x
 pub struct Envelope {
     /// `None` where the caller sends the request some other way.
     pub url: Option<Url>,
+    /// The catalogue's name for who is at that URL, perhaps with a region.
+    pub(crate) host: Option<String>,
     pub(crate) headers: HeaderMap,
     pub(crate) labels: Labels,
     pub(crate) session: Option<String>,
@@ -31,15 +35,18 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    pub(crate) fn new(url: Option<Url>, headers: HeaderMap, labels: Labels) -> Self {
+    /// `stated_host` is who the user says is behind a URL that does not tell.
+    pub(crate) fn new(url: Option<Url>, stated_host: Option<&str>, headers: HeaderMap, labels: Labels) -> Self {
         let session = session(&headers);
-        Self { has_api_key: has_api_key(&headers), url, headers, labels, session }
+        let host = url.as_ref().and_then(|url| Host::at_url(url.as_str())).or(stated_host.map(Into::into));
+        let is_cloud = host.as_deref().and_then(Host::named).is_some_and(Host::is_cloud);
+        Self { has_api_key: has_api_key(&headers, is_cloud), url, host, headers, labels, session }
     }
 
     /// For a request that another HTTP library sends. A header that is not valid could not be sent either.
     pub fn from_raw<'h>(url: &str, headers: impl Iterator<Item = (&'h [u8], &'h [u8])>, labels: Labels) -> Self {
         let parse = |(name, value)| HeaderName::from_bytes(name).ok().zip(HeaderValue::from_bytes(value).ok());
-        Self::new(url.parse().ok(), headers.filter_map(parse).collect(), labels)
+        Self::new(url.parse().ok(), None, headers.filter_map(parse).collect(), labels)
     }
 
     pub(crate) fn sender(self: &Arc<Self>) -> Sender {
@@ -54,6 +61,19 @@ impl Envelope {
         sender.has_api_key = self.has_api_key;
         sender.envelope = Some(self.clone());
         sender
+    }
+
+    /// The host's name for the books. One that the catalogue lacks goes by its domain.
+    pub(crate) fn host_to_book(&self) -> Option<&str> {
+        let listed = self.host.as_deref().and_then(|host| host.split('/').next());
+        listed.or(self.url.as_ref().and_then(Url::host_str))
+    }
+
+    /// The request's own URL, but for an answer that is not streamed.
+    pub fn url_of_ping(&self) -> Option<Url> {
+        let mut url = self.url.clone()?;
+        url.set_path(&without_stream(url.path()));
+        Some(url)
     }
 
     /// The request's own headers, as far as they hold for its ping.
@@ -77,12 +97,14 @@ pub(crate) fn add_beta(headers: &mut HeaderMap) {
 }
 
 /// Only what plainly is a key counts. Another Bearer token may be the login of some other subscription.
-fn has_api_key(headers: &HeaderMap) -> bool {
+/// A cloud has no such logins: it bills each request, whichever of its tokens comes with it.
+fn has_api_key(headers: &HeaderMap, is_cloud: bool) -> bool {
     let bearer = text(headers, "authorization").split_once(' ').map_or("", |(_, token)| token.trim());
     let key = text(headers, "x-api-key");
     let is_login = [bearer, key].iter().any(|secret| secret.starts_with("sk-ant-oat"))
         || list(headers, "anthropic-beta").iter().any(|beta| beta.starts_with("oauth-"));
-    !is_login && if bearer.is_empty() { !key.is_empty() } else { bearer.starts_with("sk-") || bearer == key }
+    let is_plain_key = if bearer.is_empty() { !key.is_empty() } else { bearer.starts_with("sk-") || bearer == key };
+    !is_login && (is_plain_key || is_cloud)
 }
 
 #[cfg(test)]

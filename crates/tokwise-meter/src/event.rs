@@ -53,6 +53,8 @@ pub struct Unreported {
     pub api: Api,
     /// The model that was asked for; empty where the request could not be read.
     pub model: String,
+    /// Who was asked, where known.
+    pub host: Option<String>,
     /// Its conversation; empty likewise.
     pub conversation: String,
     /// Whether our edits, of this request or of earlier ones, may have saved or lost something on it.

@@ -6,120 +6,32 @@ use std::io::Read;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
-use rust_decimal::Decimal;
 use tokwise::prune::Reason;
-use tokwise::watch::{Outcome, Outgoing, Pending, Ping, Watcher};
-use tokwise::{Api, Request};
-use tokwise_ledger::{Entry, Labels, Writer};
+use tokwise::watch::{Outgoing, Watcher};
+use tokwise::{Api, Endpoint, Request};
+use tokwise_ledger::{Labels, Writer};
 
+use crate::background::Background;
+use crate::prepared::{Dispatch, Edit};
 use crate::unpruned::{Reasons, Unpruned, calls_for_a_notice};
-use crate::{Answer, Envelope, Event, LABEL_HEADER, MissingMarks, Unreported, compression, paths};
+use crate::{Envelope, Event, Incoming, LABEL_HEADER, MissingMarks, Prepared, compression, paths};
 
 /// The largest body, once unpacked, that is read. A larger one passes unmeasured.
 pub(crate) const LARGEST_BODY: usize = 64 << 20;
 /// Past this many different notices, no more are told.
 const MOST_NOTICES: usize = 256;
-/// Missing marks are told of once they have cost ten cents, or else at the end.
-const NOTABLE_USD: Decimal = Decimal::from_parts(10, 0, 0, false, 2);
-const SENT_AGAIN: &str = "the provider refused a request that we had changed, so it goes again as the client wrote it";
 
 type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 
 /// Measures and prunes requests, and books their answers. Its calls block, and it may be used from many threads.
 pub struct Meter {
-    watcher: Watcher,
+    pub(crate) watcher: Watcher,
     pub(crate) books: Option<Writer>,
     listeners: Vec<Listener>,
     told: Mutex<HashSet<String>>,
     reasons: Mutex<Reasons>,
-    missing_marks: Mutex<MissingMarks>,
-}
-
-/// A POST as the client sent it.
-pub struct Incoming<'r> {
-    /// The path of its URL.
-    pub path: &'r str,
-    /// Its `Content-Encoding`, or empty.
-    pub encoding: &'r str,
-    /// See [`is_signed`](crate::is_signed). Such a body is measured, and never edited.
-    pub is_signed: bool,
-    /// Its bytes.
-    pub body: &'r [u8],
-    /// Its URL, headers and labels.
-    pub envelope: Arc<Envelope>,
-}
-
-/// How the meter has changed a request.
-#[derive(Default)]
-pub(crate) struct Edit {
-    pub body: Option<Arc<Vec<u8>>>,
-    pub needs_beta_header: bool,
-}
-
-/// Takes the edit as soon as it is decided, so that the request can leave while it is being remembered.
-type Dispatch = tokio::sync::oneshot::Sender<Edit>;
-
-/// A request that is ready to be sent.
-#[non_exhaustive]
-pub struct Prepared {
-    /// The body to send, uncompressed, in place of the original; `None` where nothing changed.
-    pub body: Option<Vec<u8>>,
-    /// Whether [`tokwise::prune::PROVIDER_CLEARING_BETA`] must be in the `anthropic-beta` header.
-    pub needs_beta_header: bool,
-    /// Why something new was cleared, or why not. `None` for a request that passes unread.
-    pub reason: Option<Reason>,
-    /// What it is sent in, and booked under.
-    pub envelope: Arc<Envelope>,
-    /// For a ping, the last moment at which it may be sent.
-    send_by: Option<Timestamp>,
-    api: Api,
-    was_edited: bool,
-    pending: Option<Pending>,
-    /// For a response that does not name it.
-    model: Option<String>,
-}
-
-impl Prepared {
-    pub(crate) fn unmeasured(api: Api, envelope: Arc<Envelope>) -> Self {
-        Self {
-            body: None,
-            needs_beta_header: false,
-            reason: None,
-            envelope,
-            send_by: None,
-            api,
-            was_edited: false,
-            pending: None,
-            model: None,
-        }
-    }
-
-    /// Whether a ping that is sent now would still find its entry.
-    pub fn is_in_time(&self, now: Timestamp) -> bool {
-        self.send_by.is_none_or(|latest| now <= latest)
-    }
-
-    fn of_ping(ping: Ping) -> Option<Self> {
-        let envelope = ping.sender.envelope?.downcast().ok()?;
-        Some(Self {
-            body: Some(ping.body),
-            needs_beta_header: ping.needs_beta_header,
-            send_by: Some(ping.send_by),
-            was_edited: true,
-            pending: Some(ping.pending),
-            ..Self::unmeasured(Api::Anthropic, envelope)
-        })
-    }
-}
-
-/// How a request has ended, unless it was simply refused or never sent.
-pub enum Settled {
-    /// The provider reported its usage.
-    Answered(Box<Outcome>),
-    /// It did not.
-    Unreported(Unreported),
-    /// It was refused, perhaps for something that we added. Prepare it and send it once more, and it goes without.
-    SendAgain,
+    pub(crate) missing_marks: Mutex<MissingMarks>,
+    pub(crate) background: Mutex<Background>,
 }
 
 impl Meter {
@@ -132,6 +44,7 @@ impl Meter {
             told: Mutex::default(),
             reasons: Mutex::default(),
             missing_marks: Mutex::default(),
+            background: Mutex::default(),
         }
     }
 
@@ -195,7 +108,7 @@ impl Meter {
     ) -> Prepared {
         self.try_prepare(api, incoming, at, dispatch).unwrap_or_else(|cause| {
             self.pass_unchanged(&cause);
-            Prepared::unmeasured(api, incoming.envelope.clone())
+            Prepared { model: paths::model_in(incoming.path), ..Prepared::unmeasured(api, incoming.envelope.clone()) }
         })
     }
 
@@ -217,14 +130,13 @@ impl Meter {
         if unpacked.len() > LARGEST_BODY {
             return Err(too_large());
         }
-        let mut request = parse(&unpacked, Some(api))?;
-        match Api::at_path(path) {
-            Some((_, Some(model))) => request.set_model(model.to_owned()),
-            Some(_) => {}
-            None => {
-                let model = request.model().map(Into::into);
-                return Ok(Prepared { model, ..Prepared::unmeasured(api, envelope.clone()) });
-            }
+        let endpoint = Endpoint::at(path);
+        let mut request = parse(&unpacked, endpoint.map_or(Some(api), |endpoint| endpoint.api))?;
+        let api = request.api();
+        address(&mut request, path, envelope);
+        if endpoint.is_none() {
+            let model = request.model().map(Into::into);
+            return Ok(Prepared { model, ..Prepared::unmeasured(api, envelope.clone()) });
         }
         if is_signed && self.watcher.edits() {
             return self.prepared(self.watcher.send_unedited(&request, at), api, unpacked.len(), envelope);
@@ -251,6 +163,7 @@ impl Meter {
     ) -> Option<Prepared> {
         let envelope = Arc::new(envelope);
         let prepared = parse(body, None).and_then(|mut request| {
+            address(&mut request, envelope.url.as_ref().map_or("", |url| url.path()), &envelope);
             model.into_iter().for_each(|model| request.set_model(model));
             let outgoing = self.watcher.send_from(&envelope.sender(), &request, at);
             self.prepared(outgoing, request.api(), body.len(), &envelope)
@@ -296,7 +209,7 @@ impl Meter {
         pings.into_iter().filter_map(Prepared::of_ping).collect()
     }
 
-    fn tell_watchers_notices(&self) {
+    pub(crate) fn tell_watchers_notices(&self) {
         self.watcher.take_notices().iter().for_each(|notice| self.tell(&Event::Notice(notice)));
     }
 
@@ -319,101 +232,19 @@ impl Meter {
         }
     }
 
-    fn reasons(&self) -> MutexGuard<'_, Reasons> {
+    pub(crate) fn reasons(&self) -> MutexGuard<'_, Reasons> {
         self.reasons.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    /// Books a request once its answer has ended, whole or not. `None` is a request that never reached the provider.
-    pub fn settle(&self, prepared: Prepared, answer: Option<Answer>, at: Timestamp) -> Option<Settled> {
-        let settled = match answer {
-            Some(answer) if !answer.is_refusal() => Some(self.book(prepared, answer, at)),
-            Some(refusal) => self.refuse(prepared, refusal.status),
-            None => {
-                prepared.pending.into_iter().for_each(|pending| self.watcher.abandon(pending));
-                None
-            }
-        };
-        self.tell_watchers_notices();
-        settled
+/// Gives a request what its URL says about the model and the host.
+fn address(request: &mut Request, path: &str, envelope: &Envelope) {
+    let deployment = || paths::deployment_in(path).filter(|_| request.model().is_none()).map(Into::into);
+    if let Some(model) = paths::model_in(path).or_else(deployment) {
+        request.set_model(model);
     }
-
-    fn refuse(&self, prepared: Prepared, status: u16) -> Option<Settled> {
-        let may_be_our_fault = prepared.pending.as_ref().is_some_and(|pending| pending.may_have_caused(status));
-        prepared.pending.into_iter().for_each(|pending| self.watcher.refuse(pending, status));
-        if may_be_our_fault {
-            self.notice(SENT_AGAIN);
-        } else if prepared.send_by.is_some() {
-            self.notice(&format!("the provider answered a ping with {status}, so that conversation gets no more"));
-        } else {
-            self.tell(&Event::Refused(prepared.api, status));
-        }
-        may_be_our_fault.then_some(Settled::SendAgain)
-    }
-
-    fn book(&self, prepared: Prepared, answer: Answer, at: Timestamp) -> Settled {
-        let Prepared { api, pending, model, was_edited, envelope, .. } = prepared;
-        let book = |entry: Entry| {
-            let session = envelope.session.as_deref().unwrap_or_default();
-            self.books
-                .as_ref()
-                .inspect(|books| books.book(entry.at(at).labelled(&envelope.labels).in_session(session)));
-        };
-        let catalogue = self.watcher.tokwise().catalogue();
-        let has_begun = answer.has_begun;
-        let outcome = match (answer.usage(), pending) {
-            (Some(usage), Some(pending)) => pending.settle(usage, catalogue),
-            (Some(mut usage), None) => {
-                usage.model = usage.model.or(model);
-                Outcome::untouched(usage, catalogue, at)
-            }
-            (None, pending) => {
-                let sent = pending.as_ref();
-                book(Entry::unreported_request(api, sent));
-                let worst_case_usd = sent.and_then(Pending::expected_loss);
-                let unreported = Unreported {
-                    api,
-                    model: sent.map(|sent| sent.model().into()).or(model).unwrap_or_default(),
-                    conversation: sent.map(Pending::conversation).unwrap_or_default(),
-                    is_worst_case: was_edited || worst_case_usd.is_some(),
-                    cleared_results: sent.map_or(0, Pending::cleared_results),
-                    worst_case_usd,
-                    worst_case_by_remedy: sent.map(Pending::expected_loss_by_remedy).unwrap_or_default(),
-                    is_ping: sent.is_some_and(Pending::is_ping),
-                };
-                // An answer that never began, as when we are told to end, is no fault of the provider's.
-                if let Some(pending) = pending.filter(|_| has_begun) {
-                    pending.settle_unreported();
-                }
-                self.tell(&Event::Unreported(&unreported));
-                return Settled::Unreported(unreported);
-            }
-        };
-        book(Entry::request(api, &outcome));
-        self.tell(&Event::Answered(api, &outcome));
-        outcome.marks_would_save_usd.inspect(|&saving| self.note_missing_marks(saving));
-        Settled::Answered(outcome.into())
-    }
-
-    fn note_missing_marks(&self, saving_usd: Decimal) {
-        let mut missing = self.missing_marks.lock().unwrap_or_else(PoisonError::into_inner);
-        missing.requests += 1;
-        missing.saving_usd += saving_usd;
-        if !missing.was_told && missing.saving_usd >= NOTABLE_USD {
-            self.tell(&Event::MissingMarks(*missing));
-            missing.was_told = true;
-        }
-    }
-
-    /// Ends the pings, and books what is queued. Later requests are not booked.
-    pub fn finish(&self, at: Timestamp) {
-        self.watcher.finish(at);
-        self.books.iter().for_each(Writer::finish);
-        let verdict = self.reasons().take_verdict();
-        verdict.inspect(|request| self.tell(&Event::NeverPruned(request)));
-        let missing = std::mem::take(&mut *self.missing_marks.lock().unwrap_or_else(PoisonError::into_inner));
-        if missing.saving_usd > Decimal::ZERO {
-            self.tell(&Event::MissingMarks(missing));
-        }
+    if let Some(host) = &envelope.host {
+        request.set_host(host.clone());
     }
 }
 

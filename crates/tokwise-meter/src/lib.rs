@@ -6,6 +6,7 @@
 //! from Rust, use [`tokwise::watch`] and book its outcomes with [`tokwise_ledger`].
 
 mod answer;
+mod background;
 #[doc(hidden)]
 pub mod child;
 mod compression;
@@ -16,8 +17,10 @@ mod headers;
 #[doc(hidden)]
 pub mod mcp;
 mod paths;
+mod prepared;
 #[doc(hidden)]
 pub mod proxy;
+mod settle;
 mod unpruned;
 
 #[doc(hidden)]
@@ -25,8 +28,10 @@ pub use {
     answer::Answer,
     envelope::Envelope,
     event::{Event, MissingMarks, Unreported},
-    exchange::{Incoming, Meter, Prepared, Settled},
+    exchange::Meter,
     headers::{LABEL_HEADER, is_signed},
-    paths::metered_api,
+    paths::{answer_asked_for, metered_api},
+    prepared::{Incoming, Prepared},
+    settle::Settled,
     unpruned::Unpruned,
 };

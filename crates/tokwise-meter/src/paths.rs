@@ -1,17 +1,14 @@
 //! What a URL path says about a request, whichever host it goes to.
 
-use tokwise::Api;
+use percent_encoding::percent_decode_str;
+use tokwise::{Api, Endpoint};
 
 /// After OpenAI's path for answers, this asks for a summary. It is billed, but never pruned.
 const COMPACTION: &str = "/compact";
 
 /// The calls of a model that we cannot meter: how their paths end, and what the user knows them as.
-const UNMETERED: [(&str, &str); 11] = [
-    ("/invoke /invoke-with-response-stream /converse /converse-stream", "Bedrock's InvokeModel and Converse"),
-    (":rawPredict :streamRawPredict", "partners' models on Vertex"),
-    ("/api/chat /api/generate", "Ollama's own API"),
-    ("/interactions", "Gemini's Interactions"),
-    ("/completions /v1/complete :generateAnswer /v1/chat /v2/chat", "other APIs for text"),
+const UNMETERED: [(&str, &str); 7] = [
+    ("/completions /v1/complete :generateAnswer /v1/chat", "other APIs for text"),
     ("/embeddings /api/embed :embedContent :batchEmbedContents :asyncBatchEmbedContent", "embeddings"),
     ("/batches :batchGenerateContent /batchPredictionJobs", "batches"),
     ("/audio/speech /audio/transcriptions /audio/translations /realtime/calls", "audio models"),
@@ -24,9 +21,33 @@ const UNMETERED: [(&str, &str); 11] = [
     ("/rerank /decisions", "ranking and decision models"),
 ];
 
-/// The API that bills a POST to this path.
+/// The API that bills a POST to this path. Where only the body tells, this stands in until that is read.
 pub fn metered_api(path: &str) -> Option<Api> {
-    Api::at_path(path.trim_end_matches(COMPACTION)).map(|(api, _)| api)
+    Endpoint::at(path.trim_end_matches(COMPACTION)).map(|endpoint| endpoint.api.unwrap_or(Api::OpenAiChat))
+}
+
+/// The model that a path names in place of the body.
+pub(crate) fn model_in(path: &str) -> Option<String> {
+    Some(percent_decode_str(Endpoint::at(path)?.model?).decode_utf8_lossy().into())
+}
+
+/// Azure's name for a model that the user has deployed, for a body that names none.
+pub(crate) fn deployment_in(path: &str) -> Option<&str> {
+    path.split_once("/openai/deployments/")?.1.split('/').next()
+}
+
+/// The id of the answer that a request to this path fetches or cancels, if it may be one that ran in the background.
+pub fn answer_asked_for(path: &str) -> Option<&str> {
+    let (collection, id) = path.trim_end_matches('/').trim_end_matches("/cancel").rsplit_once('/')?;
+    let is_answer = ["/responses", "/interactions"].iter().any(|ending| collection.ends_with(ending));
+    (is_answer && metered_api(path).is_none() && id != "input_tokens").then_some(id)
+}
+
+/// The path for the same request without a stream. Two clouds tell that by the path, and not by the body alone.
+pub(crate) fn without_stream(path: &str) -> String {
+    let endings = [("/invoke-with-response-stream", "/invoke"), (":streamRawPredict", ":rawPredict")];
+    let replaced = endings.iter().find_map(|(stream, whole)| Some(format!("{}{whole}", path.strip_suffix(stream)?)));
+    replaced.unwrap_or_else(|| path.into())
 }
 
 /// What a POST calls to a path that has no [`metered_api`], where that is a model all the same.

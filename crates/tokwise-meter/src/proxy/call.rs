@@ -15,8 +15,9 @@ use tokwise::Api;
 use super::Shared;
 use super::backlog::Job;
 use crate::envelope::{ABOUT_THE_BODY, add_beta};
-use crate::exchange::{Edit, LARGEST_BODY, too_large};
+use crate::exchange::{LARGEST_BODY, too_large};
 use crate::headers::text;
+use crate::prepared::Edit;
 use crate::{Answer, Envelope, Incoming, Prepared, Settled};
 
 /// What the path and the headers say about a call of a model.

@@ -12,10 +12,11 @@ use serde_json::json;
 
 use super::call::{Booking, Call, receive};
 use super::connection::Flushes;
+use super::named_route::NamedRoute;
 use super::route::Route;
 use super::{Provider, Shared};
 use crate::headers::{is_signed_by_aws, list, text};
-use crate::{Envelope, Event, LABEL_HEADER, is_signed, metered_api};
+use crate::{Envelope, Event, LABEL_HEADER, Prepared, answer_asked_for, is_signed, metered_api};
 
 const SIGNED: &str = "AWS's signature covers the host, which a proxy changes, so AWS will refuse signed requests; \
     behind tokwise they need a Bearer key, such as AWS_BEARER_TOKEN_BEDROCK";
@@ -38,7 +39,8 @@ pub(super) async fn handle(
     request: Request,
 ) -> Response {
     let (mut parts, body) = request.into_parts();
-    let route = Route::of(&parts.uri, &parts.headers);
+    let named = shared.upstreams.named_route(parts.uri.path());
+    let route = named.map_or_else(|| Route::of(&parts.uri, &parts.headers), |named| named.route(&parts.uri));
     let provider = route.provider;
     if text(&parts.headers, UPGRADE.as_str()).eq_ignore_ascii_case("websocket") {
         // On this status, Codex uses HTTP at once and from then on.
@@ -52,7 +54,8 @@ pub(super) async fn handle(
     if is_signed_by_aws {
         shared.meter.notice(SIGNED);
     }
-    let url = match shared.upstreams.url(&route, &parts.uri, &parts.headers) {
+    let url = named.map(|named| Ok(named.url(&parts.uri)));
+    let url = match url.unwrap_or_else(|| shared.upstreams.url(&route, &parts.uri, &parts.headers)) {
         Ok(url) => url,
         Err(cause) => {
             // Browsers and health probes ask for paths of their own, which are not worth a warning.
@@ -74,7 +77,7 @@ pub(super) async fn handle(
         let Ok(received) = receive(body).await else {
             return error(provider, StatusCode::BAD_REQUEST, "the request's body was cut short");
         };
-        let envelope = Arc::new(Envelope::new(Some(url), parts.headers, labels));
+        let envelope = Arc::new(Envelope::new(Some(url), named.and_then(NamedRoute::host), parts.headers, labels));
         Call { api, path: route.path, is_signed, envelope }.send(&shared, outgoing, received).await
     } else {
         if is_post {
@@ -82,7 +85,13 @@ pub(super) async fn handle(
         }
         *outgoing.headers_mut() = parts.headers;
         *outgoing.body_mut() = (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body.into_data_stream()));
-        shared.clients.to(&url).execute(outgoing).await.map(|response| (response, None))
+        match answer_asked_for(&route.path) {
+            Some(id) => {
+                let (mut booking, _) = Booking::start(&shared, std::future::ready(Prepared::fetching(id)));
+                booking.send(outgoing).await.map(|response| (response, Some(booking)))
+            }
+            None => shared.clients.to(&url).execute(outgoing).await.map(|response| (response, None)),
+        }
     };
     match answered {
         Ok((response, booking)) => relay(response, booking, flushes),

@@ -1,4 +1,4 @@
-//! One port for all four APIs. It has no key of its own, and follows no redirects. Its only requests of its own are
+//! One port for every API and host. It has no key of its own, and follows no redirects. Its only requests of its own are
 //! pings, and the second try of a request that was refused with our changes in it.
 
 mod backlog;
@@ -7,6 +7,7 @@ mod clients;
 mod connection;
 mod forward;
 mod metrics;
+mod named_route;
 mod pinger;
 mod route;
 mod upstreams;

@@ -73,6 +73,11 @@ impl Route {
     }
 }
 
+/// Whether a vendor's own paths start with this segment.
+pub(super) fn is_a_vendors(segment: &str) -> bool {
+    PATHS.iter().flat_map(|(_, paths)| paths.split_whitespace()).any(|path| path.split('/').nth(1) == Some(segment))
+}
+
 fn place(path: &str, sender: Option<Provider>, headers: &HeaderMap) -> Option<Provider> {
     let is_among = |paths: &str| paths.split_whitespace().any(|listed| is_under(path, listed));
     let vendors: Vec<Provider> = PATHS.iter().filter(|(_, paths)| is_among(paths)).map(|(vendor, _)| *vendor).collect();

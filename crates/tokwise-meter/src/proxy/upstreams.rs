@@ -3,12 +3,13 @@
 use axum::http::{HeaderMap, Uri};
 use reqwest::Url;
 
+use super::named_route::NamedRoute;
 use super::route::{Provider, Route, key_in_query};
 
 const UNPLACED: &str = "tokwise cannot tell which provider this path is for, so it sent the request nowhere; \
-    --upstream URL names one";
+    --route NAME=URL or --upstream URL names one";
 const FOREIGN_KEY: &str = "the key is not one of the provider that this path is for, so tokwise sent the request \
-    nowhere; --upstream URL names the key's provider";
+    nowhere; --route NAME=URL or --upstream URL names the key's provider";
 
 /// How the keys start that show who issued them, each with the providers that take it.
 const KEY_STARTS: [(&str, &[Provider]); 11] = [
@@ -60,6 +61,7 @@ impl Provider {
 pub struct Upstreams {
     all: Option<Url>,
     own: Vec<(Provider, Url)>,
+    routes: Vec<NamedRoute>,
 }
 
 impl Upstreams {
@@ -81,6 +83,29 @@ impl Upstreams {
         Ok(())
     }
 
+    /// Sends all that comes under `/NAME` to one base URL. `route` is `NAME=URL`, or only the name of a host whose URL
+    /// is the same for everybody.
+    ///
+    /// # Errors
+    /// If the name or the URL cannot be used. The message does not repeat the URL.
+    pub fn add_route(&mut self, route: &str) -> Result<(), String> {
+        let route: NamedRoute = route.parse()?;
+        if self.routes.iter().any(|other| other.name == route.name) {
+            return Err(format!("there are two routes named {}", route.name));
+        }
+        self.routes.push(route);
+        Ok(())
+    }
+
+    /// The name of each such route, with the domain that it leads to.
+    pub fn routes(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.routes.iter().map(|route| (route.name.as_str(), route.base.host_str().unwrap_or_default()))
+    }
+
+    pub(super) fn named_route(&self, path: &str) -> Option<&NamedRoute> {
+        self.routes.iter().find(|route| path.split('/').nth(1) == Some(&route.name))
+    }
+
     /// Whether this provider's requests go to its own host, and not to a third party's.
     pub fn reaches_the_vendor(&self, provider: Provider) -> bool {
         self.named(Some(provider)).is_none_or(|base| base.host() == provider.usual_base().host())
@@ -93,7 +118,7 @@ impl Upstreams {
 
     /// The error says why the request must not be sent.
     pub(super) fn url(&self, route: &Route, uri: &Uri, headers: &HeaderMap) -> Result<Url, &'static str> {
-        let mut url = match (self.named(route.provider), route.provider) {
+        let url = match (self.named(route.provider), route.provider) {
             (Some(base), _) => base.clone(),
             (None, Some(provider)) if provider.is_given_foreign_key(uri, headers) => return Err(FOREIGN_KEY),
             // Codex takes one base URL for a key and for a login, whose API lies elsewhere.
@@ -105,15 +130,21 @@ impl Upstreams {
         };
         let base = url.path().trim_end_matches('/');
         let path = if self.all.is_some() { under_shared_base(base, route) } else { under_own_base(base, route, uri) };
-        url.set_path(&format!("{base}{path}"));
-        let query = url.query().into_iter().chain(uri.query()).collect::<Vec<_>>().join("&");
-        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
-        Ok(url)
+        Ok(appended(&url, path, uri.query()))
     }
 }
 
+/// A base URL with a request's path and query behind its own.
+pub(super) fn appended(base: &Url, path: &str, query: Option<&str>) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
+    let query = base.query().into_iter().chain(query).collect::<Vec<_>>().join("&");
+    url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+    url
+}
+
 /// The path under `--upstream`, whose own version takes the place of the client's.
-fn under_shared_base<'r>(base: &str, route: &'r Route) -> &'r str {
+pub(super) fn under_shared_base<'r>(base: &str, route: &'r Route) -> &'r str {
     // Google and others serve OpenAI's API in a folder under their own version, as in `/v1beta/openai`.
     let base = base.strip_suffix("/openai").filter(|_| route.provider == Some(Provider::OpenAi)).unwrap_or(base);
     match base.rsplit('/').next().filter(|segment| is_version(segment)) {
@@ -148,7 +179,7 @@ fn is_version(segment: &str) -> bool {
     matches!(number.trim_matches(|each: char| each.is_ascii_digit()), "" | "alpha" | "beta")
 }
 
-fn parse(base: &str) -> Result<Url, &'static str> {
+pub(super) fn parse(base: &str) -> Result<Url, &'static str> {
     Url::parse(base)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))
