@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use tokwise::json::MAX_BYTES;
+use anyhow::{Context, Result, anyhow, ensure};
+use tokwise::json::{BYTE_ORDER_MARK, MAX_BYTES};
 
 pub fn name(path: &Path) -> String {
     if path == "-" { "stdin".into() } else { path.display().to_string() }
@@ -33,6 +33,20 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         Ok(bytes)
     };
     read().with_context(|| name(path))
+}
+
+/// The lines of a file that are not blank, each with its number.
+pub fn filled_lines(file: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let lines = (1..).zip(file.split(|&byte| byte == b'\n'));
+    lines.filter(|(_, line)| !line.trim_ascii().is_empty() && line.trim_ascii() != BYTE_ORDER_MARK)
+}
+
+/// For a file with one JSON value a line.
+pub fn error_on_line(path: &Path, line: usize, error: tokwise::Error) -> anyhow::Error {
+    match error {
+        tokwise::Error::Syntax { column, cause, .. } => anyhow!("{}:{line}: column {column}: {cause}", name(path)),
+        other => anyhow!("{}:{line}: {other}", name(path)),
+    }
 }
 
 /// `None` where there is no such file.

@@ -1,11 +1,11 @@
 //! Builds a [`Tokwise`] from the user's files: their catalogue, and any `tokenizer.json`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
-use tokwise::{Catalogue, Encoding, OpenModel, Tokenizer, Tokwise};
+use tokwise::{Catalogue, Encoding, Host, OpenModel, Tokenizer, Tokwise};
 
 use crate::{files, output};
 
@@ -23,6 +23,27 @@ pub struct Counting {
     pub tokenizer: Option<String>,
     #[command(flatten)]
     pub catalogue: CatalogueFile,
+}
+
+#[derive(clap::Args)]
+pub struct HostName {
+    /// Who serves the model, such as bedrock, vertex/us-east5 or openrouter; `tokwise models --hosts` lists them
+    #[arg(long)]
+    host: Option<String>,
+}
+
+impl HostName {
+    /// Warns, once, of a name that the catalogue lacks.
+    pub fn get(&self) -> Option<&str> {
+        static WARNING: Once = Once::new();
+        let name = self.host.as_deref()?;
+        if Host::named(name).is_none() {
+            WARNING.call_once(|| output::warn(format!(
+                "--host: the catalogue has no host {name:?}, so any price is that of the model's maker; `tokwise models --hosts` lists them"
+            )));
+        }
+        Some(name)
+    }
 }
 
 impl CatalogueFile {

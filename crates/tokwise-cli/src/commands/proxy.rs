@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use tokwise::watch::{Outcome, Watcher};
-use tokwise::{Tokwise, grouped, keep, prune};
+use tokwise::{CostBasis, Tokwise, grouped, keep, prune};
 use tokwise_meter::proxy::{self, Upstreams};
 use tokwise_meter::{Event, Meter, MissingMarks, Unpruned, Unreported};
 
@@ -18,8 +18,10 @@ use crate::{DONE, Status};
 
 /// Measure the requests of any agent, and if asked keep their cache warm and prune them
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  tokwise proxy --cache auto --policy auto\n  \
-    ANTHROPIC_BASE_URL=http://127.0.0.1:8787 OPENAI_BASE_URL=http://127.0.0.1:8787/v1 your-agent")]
+#[command(after_help = "Examples:\n  tokwise proxy --cache auto --policy auto\n  \
+    ANTHROPIC_BASE_URL=http://127.0.0.1:8787 OPENAI_BASE_URL=http://127.0.0.1:8787/v1 your-agent\n\n  \
+    tokwise proxy --route openrouter --route bedrock=https://bedrock-runtime.us-east-1.amazonaws.com\n  \
+    OPENAI_BASE_URL=http://127.0.0.1:8787/openrouter your-agent")]
 pub struct Proxy {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787", value_parser = address)]
@@ -34,6 +36,9 @@ pub struct Serving {
     /// Send every API to this base URL [default: each to its provider]
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
+    /// Send all under /NAME to this base URL; a known host's NAME alone is enough; repeatable
+    #[arg(long, value_name = "NAME[=URL]")]
+    route: Vec<String>,
     /// `off` only measures; `auto` prunes where that lowers the bill; `threshold` ignores the prompt cache
     #[arg(long, value_enum, ignore_case = true, default_value = "off")]
     policy: Policy,
@@ -66,10 +71,13 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl Serving {
-    /// `upstreams`, under `--upstream` where that is given.
+    /// `upstreams`, with what `--upstream` and `--route` say.
     pub fn overriding(&self, mut upstreams: Upstreams) -> Result<Upstreams> {
         if let Some(base) = &self.upstream {
             upstreams.set_all(base).map_err(anyhow::Error::msg).context("--upstream")?;
+        }
+        for route in &self.route {
+            upstreams.add_route(route).map_err(anyhow::Error::msg).context("--route")?;
         }
         Ok(upstreams)
     }
@@ -117,9 +125,12 @@ impl Proxy {
         let listener = move |event: &Event| line(event).into_iter().for_each(|line| _ = log.try_send(Some(line)));
         proxy::raise_limit_on_open_files();
         let upstreams = self.serving.overriding(Upstreams::default())?;
-        let mut proxy = self.serving.start(self.serving.tokwise()?, self.listen, upstreams, listener)?;
+        let mut proxy = self.serving.start(self.serving.tokwise()?, self.listen, upstreams.clone(), listener)?;
         proxy.own_the_process()?;
         output::tell(format!("listening on http://{}", proxy.address()));
+        for (name, domain) in upstreams.routes() {
+            output::tell(format!("http://{}/{name} leads to {domain}", proxy.address()));
+        }
         if !self.listen.ip().is_loopback() {
             output::warn(
                 "this listens beyond loopback, with no TLS and no authentication: keys and prompts cross the network in the clear, \
@@ -212,8 +223,9 @@ fn answered(outcome: &Outcome) -> String {
         format!("  cache miss: {cause} ({} tokens, {})", grouped(miss.tokens), dollars(miss.cost_usd))
     });
     let [cost, saved] = [outcome.cost_usd, outcome.saved_usd.map(|saved| saved.abs())].map(dollars);
+    let label = if outcome.cost_basis == Some(CostBasis::Billed) { "billed" } else { "cost" };
     format!(
-        "{}  {fill}  cache {cache}  cost {cost}  {verb} {saved}{cleared}{}",
+        "{}  {fill}  cache {cache}  {label} {cost}  {verb} {saved}{cleared}{}",
         outcome.model,
         miss.unwrap_or_default()
     )

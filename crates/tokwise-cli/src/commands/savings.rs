@@ -12,14 +12,14 @@ use crate::{DONE, Status, spreadsheet};
 
 const CSV_COLUMNS: &str = "basis key requests unreported_requests cut_short_requests unpriced_requests input_tokens cache_read_tokens cache_write_tokens \
     output_tokens cost_usd cache_misses cache_miss_usd calls before_tokens after_tokens net_tokens net_usd credited_tokens debt_tokens \
-    worst_case_requests";
+    worst_case_requests billed_requests billed_usd";
 const REMEDY_CSV_COLUMNS: [&str; 6] = ["key", "requests", "unpriced_requests", "earned_usd", "cost_usd", "net_usd"];
 
 /// Show what was really saved, losses included
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise savings --by remedy --since 7d\n  tokwise savings --by label:team --csv")]
 pub struct Savings {
-    /// Rows by source, tool, model, conversation, session, remedy, miss, day or label:KEY
+    /// Rows by source, tool, model, host, conversation, session, remedy, miss, day or label:KEY
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
     #[command(flatten)]
@@ -124,6 +124,17 @@ pub fn worst_case_note(total: &Measured) -> String {
     format!("For {requests} without usage the worst case is booked: any expected loss counts, and no gain does.")
 }
 
+fn prices(total: &Measured) -> String {
+    match total.billed_requests {
+        0 => "List prices.".into(),
+        requests => format!(
+            "List prices, but for {} that hosts billed for {}.",
+            dollars(total.billed_usd),
+            counted(requests, "request")
+        ),
+    }
+}
+
 fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
     let row = |(key, sums): (String, &Measured)| {
         let cached = sums.cache_read_tokens.zip(sums.input_tokens);
@@ -162,7 +173,13 @@ fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
             &["", ">Requests", ">Input", ">Cached", ">Output", ">Cost", ">Cache misses", ">Net tokens", ">Net saving"],
             keyed(total, rows).map(row),
         ),
-        styled(DIM, "List prices. Savings are against the same conversations untouched, after our own cache rewrites."),
+        styled(
+            DIM,
+            format!(
+                "{} Savings are against the same conversations untouched, after our own cache rewrites.",
+                prices(total)
+            ),
+        ),
     ];
     if total.unpriced_requests > 0 {
         let unpriced = counted(total.unpriced_requests, "request");
