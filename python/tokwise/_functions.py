@@ -1,12 +1,13 @@
 """A request is a dict, JSON text or bytes, or a list of messages with `model=`; the SDKs' objects may be in it.
 
 `tokenizer` is a built-in one's name, the path of a tokenizer.json, or a function from a text to its tokens.
+`host` is who serves the model, such as "bedrock" or "vertex/us-east5".
 """
 
 from __future__ import annotations
 
 from tokwise import _native
-from tokwise._inputs import Body, as_json, engine
+from tokwise._inputs import Body, as_json, checked_host, engine
 from tokwise._results import Count, Gauge, Pruned, Usage
 
 TYPE_CHECKING = False
@@ -81,6 +82,7 @@ class History:
         request: object,
         *,
         model: str | None = None,
+        host: str | None = None,
         api: Api | None = None,
         tokenizer: Tokenizer | None = None,
         previous: Report | tuple[object, object] | None = None,
@@ -90,7 +92,8 @@ class History:
         if isinstance(previous, tuple):
             previous = Report(previous[0], model=model, api=api).with_response(previous[1])
         report = previous.to_json() if previous else None
-        self._measured = engine(tokenizer).measure(Body(request, api).json, api, model, report, window, image_limit)
+        body = Body(request, api).json
+        self._measured = engine(tokenizer).measure(body, api, model, checked_host(host), report, window, image_limit)
 
     def gauge(self, draft: str = "", images: Sequence[Image] = ()) -> Gauge:
         """The history and the user's next message. An image is a file's bytes, or its width and height."""
@@ -104,6 +107,7 @@ def gauge(
     request: object,
     *,
     model: str | None = None,
+    host: str | None = None,
     api: Api | None = None,
     tokenizer: Tokenizer | None = None,
     draft: str = "",
@@ -114,14 +118,21 @@ def gauge(
 ) -> Gauge:
     """What a request costs. `previous` is a report, or an earlier request and the response to it."""
     history = History(
-        request, model=model, api=api, tokenizer=tokenizer, previous=previous, window=window, image_limit=image_limit
+        request,
+        model=model,
+        host=host,
+        api=api,
+        tokenizer=tokenizer,
+        previous=previous,
+        window=window,
+        image_limit=image_limit,
     )
     return history.gauge(draft, draft_images)
 
 
-def usage(response: object, *, model: str | None = None) -> Usage:
+def usage(response: object, *, model: str | None = None, host: str | None = None) -> Usage:
     """Reads and prices a response: an SDK's object, a dict, JSON, an event stream's text, or a list of its events."""
-    return Usage(**engine(None).usage(as_json(response), model))
+    return Usage(**engine(None).usage(as_json(response), model, checked_host(host)))
 
 
 class Pruner:
@@ -135,13 +146,14 @@ class Pruner:
         policy: PolicyName = "auto",
         *,
         model: str | None = None,
+        host: str | None = None,
         api: Api | None = None,
         tokenizer: Tokenizer | None = None,
         state: str | None = None,
         **settings: Unpack[Settings],
     ) -> None:
         self._name, self._policy, self._engine = policy, _native.Policy(policy, **settings), engine(tokenizer)
-        self._model, self._api = model, api
+        self._model, self._host, self._api = model, checked_host(host), api
         self.state = state
 
     def prune(self, request: object, *, at: datetime | None = None) -> Pruned:
@@ -151,7 +163,9 @@ class Pruner:
 
     def _run(self, request: object, state: str | None, at: datetime | None) -> tuple[Pruned, str | None]:
         body, second = Body(request, self._api), at.timestamp() if at else None
-        pruned, report, state = self._engine.prune(body.json, self._api, self._model, self._policy, state, second)
+        pruned, report, state = self._engine.prune(
+            body.json, self._api, self._model, self._host, self._policy, state, second
+        )
         return Pruned(body=body.like_given(pruned), **report), state
 
     def __repr__(self) -> str:
@@ -163,9 +177,10 @@ def prune(
     *,
     policy: PolicyName = "threshold",
     model: str | None = None,
+    host: str | None = None,
     api: Api | None = None,
     tokenizer: Tokenizer | None = None,
     **settings: Unpack[Settings],
 ) -> Pruned:
     """Clears old tool results, for a caller who keeps the pruned history. The argument is never changed."""
-    return Pruner(policy, model=model, api=api, tokenizer=tokenizer, **settings)._run(request, None, None)[0]
+    return Pruner(policy, model=model, host=host, api=api, tokenizer=tokenizer, **settings)._run(request, None, None)[0]

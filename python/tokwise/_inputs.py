@@ -66,6 +66,15 @@ def as_json(value: object) -> bytes:
         raise _native.InputError(f"cannot be written as JSON: {error}") from None
 
 
+def checked_host(name: str | None) -> str | None:
+    if name is not None and not _native.is_host(name):
+        import warnings
+
+        message = f"tokwise knows no host {name!r}, so any price is that of the model's maker"
+        warnings.warn(message, stacklevel=3)
+    return name
+
+
 def _field(item: Any, name: str) -> Any:
     return item.get(name) if hasattr(item, "get") else getattr(item, name, None)
 
@@ -86,7 +95,7 @@ def _key_shown_by(message: Any) -> str | None:
 def _history_key(messages: list[Any] | tuple[Any, ...], api: Api | None) -> str:
     if api is None:
         return next(filter(None, map(_key_shown_by, messages)), "messages")
-    return {"gemini": "contents", "openai-responses": "input"}.get(api, "messages")
+    return {"gemini": "contents", "openai-responses": "input", "gemini-interactions": "input"}.get(api, "messages")
 
 
 class Body:

@@ -74,6 +74,7 @@ class Gauge(Record):
     known: bool
     api: str
     model: str | None
+    host: str | None
     tokenizer: str
     tokens: int
     history_tokens: int
@@ -132,16 +133,23 @@ class Pruned(Record):
 
 
 class Usage(Record):
-    """What a provider reported. The cache figures are parts of the input, and reasoning of the output."""
+    """What a provider reported. The cache figures are parts of the input, and reasoning of the output.
+
+    `cost_basis` is `billed` where the host stated the cost, `list` for its list price, and `makers-list` where that of
+    the model's maker stands in.
+    """
 
     known: bool
     model: str | None
+    host: str | None
     input_tokens: int | None
     cache_read_tokens: int | None
     cache_write_tokens: int | None
     output_tokens: int | None
     reasoning_tokens: int | None
     cost_usd: Decimal | None
+    cost_basis: str | None
+    cost_unknown_because: str | None
     cost_leaves_out: list[str]
 
     _shown = ("model", "input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "cost_usd")
@@ -172,8 +180,11 @@ class Outcome(Record):
     model: str
     tokenizer: str
     window: int | None
+    host: str | None
     usage: Usage
     cost_usd: Decimal | None
+    cost_basis: str | None
+    cost_unknown_because: str | None
     input_cost_usd: Decimal | None
     cleared_results: int
     saved_tokens: int | None

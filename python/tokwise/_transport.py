@@ -126,6 +126,8 @@ class Transport:
                 labels=labels,
                 headers=headers.raw,
             )
+        elif _native.Meter.may_fetch(path):
+            exchange = self._meter().fetch(path)
         elif request.method == "POST":
             self._meter().let_pass(path)
             _live.log_notices(self._meter())

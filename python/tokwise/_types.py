@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Literal, TypeAlias, TypedDict
 
-Api: TypeAlias = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
+Api: TypeAlias = Literal[
+    "anthropic", "openai-chat", "openai-responses", "gemini", "gemini-interactions", "bedrock-converse", "ollama"
+]
 CacheMode: TypeAlias = Literal["off", "auto"]
 PolicyName: TypeAlias = Literal["off", "threshold", "auto"]
 Tokenizer: TypeAlias = str | PathLike[str] | Callable[[str], int]

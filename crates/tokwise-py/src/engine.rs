@@ -8,8 +8,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use tokwise::cache::Lifetime;
 use tokwise::prune::{Options, Reason, State};
-use tokwise::results::{Priced, PruneReport, UsageLine};
-use tokwise::{Api, Encoding, Image, Report, Request, Tokenizer, Tokwise, Usage};
+use tokwise::results::{Priced, PruneReport, Served, UsageLine};
+use tokwise::{Api, Encoding, Image, Report, Request, Tokenizer, Tokwise, Usage, UsageReading};
 use tokwise_cli::setup::{CatalogueFile, load_tokenizer, today};
 
 use crate::convert::{InputError, plain, raise, stored};
@@ -33,10 +33,11 @@ pub struct Engine {
     chosen: Option<Arc<dyn Tokenizer>>,
 }
 
-fn parse<'a>(body: &'a [u8], api: Option<&str>, model: Option<&'a str>) -> PyResult<Request<'a>> {
+fn parse<'a>(body: &'a [u8], api: Option<&str>, served: Served<'a>) -> PyResult<Request<'a>> {
     let api = api.map(str::parse::<Api>).transpose().map_err(|cause| PyValueError::new_err(format!("api: {cause}")))?;
     let mut request = Request::parse_as(body, api).map_err(raise)?;
-    model.into_iter().for_each(|model| request.set_model(model));
+    served.model.into_iter().for_each(|model| request.set_model(model));
+    served.host.into_iter().for_each(|host| request.set_host(host));
     Ok(request)
 }
 
@@ -106,13 +107,15 @@ impl Engine {
         body: &[u8],
         api: Option<&str>,
         model: Option<&str>,
+        host: Option<&str>,
         report: Option<&str>,
         window: Option<u64>,
         image_limit: Option<u64>,
     ) -> PyResult<Measurement> {
         let report: Option<Report> = report.map(serde_json::from_str).transpose().map_err(stored)?;
-        let mut history =
-            py.detach(|| self.tokwise.measure(&*parse(body, api, model)?, report.as_ref()).map_err(raise))?;
+        let mut history = py.detach(|| {
+            self.tokwise.measure(&*parse(body, api, Served { model, host })?, report.as_ref()).map_err(raise)
+        })?;
         if let Some(window) = window {
             history = history.with_window(window);
         }
@@ -130,6 +133,7 @@ impl Engine {
         body: &[u8],
         api: Option<&str>,
         model: Option<&str>,
+        host: Option<&str>,
         policy: &Policy,
         state: Option<&str>,
         at: Option<f64>,
@@ -139,7 +143,7 @@ impl Engine {
         let mut options = policy.0.clone();
         options.at = moment(at)?;
         let (body, report) = py.detach(|| -> PyResult<_> {
-            let request = parse(body, api, model)?;
+            let request = parse(body, api, Served { model, host })?;
             let pruned = self.tokwise.prune(&request, &options, state.as_mut()).map_err(raise)?;
             let report = PruneReport::new(&self.tokwise, &request, &pruned).map_err(raise)?;
             let report = report.with_hint(hint(pruned.plan.reason()));
@@ -148,21 +152,23 @@ impl Engine {
         Ok((body, plain(py, &report)?, state.map(|state| state.to_json())))
     }
 
-    fn usage<'py>(&self, py: Python<'py>, response: &[u8], model: Option<&str>) -> PyResult<Bound<'py, PyAny>> {
-        plain(
-            py,
-            &UsageLine::new(
-                py.detach(|| Usage::parse(response)).map_err(raise)?,
-                model,
-                self.tokwise.catalogue(),
-                today(),
-            ),
-        )
+    fn usage<'py>(
+        &self,
+        py: Python<'py>,
+        response: &[u8],
+        model: Option<&str>,
+        host: Option<&str>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let reading = py.detach(|| UsageReading::of(response)).map_err(raise)?;
+        plain(py, &UsageLine::new(reading, Served { model, host }, self.tokwise.catalogue(), today()))
     }
 
     #[staticmethod]
     fn report_on_sending(py: Python, body: &[u8], api: Option<&str>, model: Option<&str>) -> PyResult<String> {
-        py.detach(|| serde_json::to_string(&Report::on_sending(&*parse(body, api, model)?)).map_err(stored))
+        py.detach(|| {
+            serde_json::to_string(&Report::on_sending(&*parse(body, api, Served { model, host: None })?))
+                .map_err(stored)
+        })
     }
 
     /// Without a response it only checks the report.

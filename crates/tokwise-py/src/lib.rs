@@ -28,6 +28,11 @@ mod _native {
     const LABEL_HEADER: &str = tokwise_meter::LABEL_HEADER;
 
     #[pyfunction]
+    fn is_host(name: &str) -> bool {
+        tokwise::Host::named(name).is_some()
+    }
+
+    #[pyfunction]
     fn run_command(py: Python, arguments: Vec<OsString>) -> u8 {
         py.detach(|| tokwise_cli::run(arguments))
     }

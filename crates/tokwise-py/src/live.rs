@@ -18,6 +18,8 @@ use tokwise_meter::{Answer, Envelope, Event, Incoming, Prepared, Settled, Unprun
 use crate::convert::{InputError, plain};
 use crate::engine::{Engine, Policy, hint, moment};
 
+const NO_USAGE: &str = "the response reports no usage";
+
 /// A name and a value.
 type Header = (Vec<u8>, Vec<u8>);
 
@@ -116,6 +118,16 @@ impl Meter {
     #[staticmethod]
     fn reads(path: &str) -> bool {
         tokwise_meter::metered_api(path).is_some()
+    }
+
+    /// Whether a request to this path may fetch an answer that ran in the background.
+    #[staticmethod]
+    fn may_fetch(path: &str) -> bool {
+        tokwise_meter::answer_asked_for(path).is_some()
+    }
+
+    fn fetch(&self, path: &str) -> Option<Exchange> {
+        tokwise_meter::answer_asked_for(path).map(|id| self.exchange(Prepared::fetching(id), None))
     }
 
     #[staticmethod]
@@ -259,7 +271,9 @@ fn outcome_fields(settled: Settled) -> Option<Value> {
         Settled::Answered(outcome) => {
             let mut fields = json!(outcome);
             fields["usage"]["known"] = true.into();
-            fields["usage"]["cost_usd"] = json!(outcome.cost_usd);
+            for field in ["host", "cost_usd", "cost_basis", "cost_unknown_because"] {
+                fields["usage"][field] = fields[field].clone();
+            }
             fields["is_worst_case"] = false.into();
             Some(fields)
         }
@@ -276,8 +290,11 @@ fn unreported_fields(request: &Unreported) -> Value {
         "model": request.model,
         "tokenizer": "",
         "window": null,
-        "usage": tokwise::results::UsageLine::default(),
+        "host": request.host,
+        "usage": tokwise::results::UsageLine::unknown(NO_USAGE),
         "cost_usd": null,
+        "cost_basis": null,
+        "cost_unknown_because": NO_USAGE,
         "input_cost_usd": null,
         "cleared_results": request.cleared_results,
         "saved_tokens": is_untouched.then_some(0),
@@ -316,7 +333,7 @@ impl Exchange {
     /// The URL and the headers of a ping; `None` if it would now come late.
     fn address_of_ping(&self) -> Option<(String, Vec<Header>)> {
         self.read(|ping| {
-            let url = ping.envelope.url.as_ref().filter(|_| ping.is_in_time(Timestamp::now()))?;
+            let url = ping.envelope.url_of_ping().filter(|_| ping.is_in_time(Timestamp::now()))?;
             let headers = ping.envelope.headers_of_ping(ping.needs_beta_header);
             let headers = headers.iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
             Some((url.as_str().into(), headers.collect()))
