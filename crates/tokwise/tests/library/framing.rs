@@ -80,3 +80,24 @@ fn an_inline_image_is_sized_from_its_header() {
     let got = gauge(&with(json!([text, {"type": "image", "source": {"type": "base64", "data": data}}])));
     assert_eq!((got.tokens - gauge(&with(json!([text]))).tokens, got.images, got.uncounted_images), (1_296 + 3, 1, 0));
 }
+
+#[test]
+fn openai_joins_the_text_parts_of_a_message() {
+    let parts = [json!({"type": "text", "text": "Look left."}), json!({"type": "text", "text": "Then right."})];
+    let body = json!({"model": "gpt-4o", "messages": [{"role": "user", "content": parts}]});
+    assert_eq!(rendered(&body.to_string()), "Look left.Then right.");
+}
+
+#[test]
+fn a_speaker_is_named_after_a_colon_also_above_a_call() {
+    let call = json!({"id": "a", "function": {"name": "tide", "arguments": "{}"}});
+    let with = |name: Option<&str>, mut message: Value| {
+        message["name"] = json!(name);
+        gauge(&json!({"model": "gpt-4o", "messages": [message]})).tokens
+    };
+    for message in [json!({"role": "user", "content": "Hi"}), json!({"role": "assistant", "tool_calls": [call]})] {
+        let cost = |name| with(Some(name), message.clone()) - with(None, message.clone());
+        // The vocabulary has `:id` as one token.
+        assert_eq!((cost("id"), cost("pilot")), (1, 2), "{message}");
+    }
+}

@@ -15,8 +15,6 @@ use crate::models::OpenAiFraming;
 
 /// A message's start, role, separator and end.
 pub(super) const MESSAGE: i64 = 4;
-/// What stands between the role and a speaker's name.
-const NAME_SEPARATOR: i64 = 1;
 /// What the channel of a remark between calls takes beyond that of a final answer.
 const COMMENTARY: i64 = 2;
 
@@ -45,10 +43,7 @@ impl<'w, 'p, 'a> Writer<'w, 'p, 'a> {
 
     /// A message's text with its framing. `schema_name` is what the response schema adds to an answer's header.
     fn said(&self, message: &Message, schema_name: i64) -> i64 {
-        let mut tokens = MESSAGE + texts(&message.parts).map(|text| self.counter.text(text)).sum::<i64>();
-        if let Some(name) = message.name {
-            tokens += NAME_SEPARATOR + self.counter.text(name);
-        }
+        let mut tokens = MESSAGE + self.speaker(message) + self.text_of(message);
         if message.role == Role::Assistant {
             tokens += self.constants.channel + schema_name;
             if message.is_commentary {
@@ -56,6 +51,21 @@ impl<'w, 'p, 'a> Writer<'w, 'p, 'a> {
             }
         }
         tokens
+    }
+
+    /// A speaker's name follows the role after a colon, with which it may share a token.
+    fn speaker(&self, message: &Message) -> i64 {
+        message.name.map_or(0, |name| self.counter.joined(&[":".into(), name]))
+    }
+
+    /// Neighbouring text parts join with nothing between them. An image or a file keeps them apart.
+    fn text_of(&self, message: &Message) -> i64 {
+        let runs = message.parts.split(|part| !matches!(part, Content::Text(_))).filter(|run| !run.is_empty());
+        let tokens = |run: &[Content]| match run {
+            [Content::Text(only)] => self.counter.text(*only),
+            _ => self.counter.joined(&texts(run).collect::<Vec<_>>()),
+        };
+        runs.map(tokens).sum()
     }
 
     fn history(&self, tally: &mut Tally<'a>) {
@@ -75,7 +85,7 @@ impl<'w, 'p, 'a> Writer<'w, 'p, 'a> {
             // Neighbouring calls were made at once, and so are their results.
             let next = messages.get(index + 1).and_then(|next| next.parts.first());
             if !calls.is_empty() && !matches!(next, Some(Content::Call(_))) {
-                tally.add(index, ShareKind::Calls, self.calls(&calls));
+                tally.add(index, ShareKind::Calls, self.speaker(message) + self.calls(&calls));
                 calls.clear();
             }
             if !matches!(next, Some(Content::Result(_))) {
