@@ -113,7 +113,8 @@ fn bare_value(value: Json, counter: &Counter) -> i64 {
 }
 
 fn bare_shape(shape: &Shape, counter: &Counter) -> i64 {
-    let keywords = ["description", "format", "required"].into_iter().filter_map(|keyword| shape.keyword(keyword));
+    let keywords =
+        ["description", "format", "required", "default"].into_iter().filter_map(|keyword| shape.keyword(keyword));
     (if shape.kind.is_some() { BARE_WORD } else { 0 })
         + keywords.map(|value| bare_value(value, counter)).sum::<i64>()
         + shape.values.iter().map(|value| counter.fresh(value)).sum::<i64>()
