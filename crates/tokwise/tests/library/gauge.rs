@@ -198,3 +198,17 @@ fn a_turn_later_only_what_is_new_is_counted() {
         assert_eq!(*recorder.0.lock().unwrap(), ["Welcome."], "{api}");
     }
 }
+
+#[test]
+fn the_reported_output_tells_whether_a_stored_call_has_a_header_of_its_own() {
+    let ask = json!({"role": "user", "content": "Hi"});
+    let call = json!({"type": "function_call", "id": "fc_1", "call_id": "a", "name": "read", "arguments": "{}"});
+    let result = json!({"type": "function_call_output", "call_id": "a", "output": "Done"});
+    let with = |input: Value| json!({"model": "gpt-4.1", "input": input});
+    let after = |output_tokens: u64| {
+        let response = json!({"usage": {"input_tokens": REPORTED, "output_tokens": output_tokens}});
+        anchored(&with(json!([ask])), response, &with(json!([ask, call, result]))).tokens
+    };
+    let (plain, forced, wrapped) = (after(10), after(1), after(26));
+    assert_eq!((plain - forced, plain - wrapped), (3, 3));
+}

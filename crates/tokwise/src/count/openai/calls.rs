@@ -6,24 +6,40 @@ use crate::count::{Answered, Tally, concatenated};
 use crate::json::{Document, Style, Text};
 
 impl<'a> Writer<'_, '_, 'a> {
-    /// The calls of one answer, with the framing of their results.
-    pub(super) fn calls(&self, calls: &[&Call]) -> i64 {
+    /// The calls of one answer, with the framing of their results. The last is in the message at this index.
+    pub(super) fn calls(&self, calls: &[&Call], message: usize) -> i64 {
         if !self.is_chat {
-            return self.responses_calls(calls);
+            return self.responses_calls(calls, message);
         }
         if let [only] = calls { self.chat_call(only) } else { self.chat_parallel_calls(calls) }
     }
 
-    fn responses_calls(&self, calls: &[&Call]) -> i64 {
+    fn responses_calls(&self, calls: &[&Call], message: usize) -> i64 {
         let constants = self.constants;
         let framing = match calls {
-            [only] if only.is_stored => constants.responses_call + constants.stored_call,
+            [only] if only.is_stored && self.was_written_plainly(only, message) => {
+                constants.responses_call + constants.stored_call
+            }
             [_] => constants.responses_call,
             _ => constants.responses_parallel.of(calls.len()),
         };
         // The tool is named twice: as the recipient of the call, and as the author of the result.
         let contents = calls.iter().map(|call| 2 * self.recipient(call.name) + self.counter.text(call.arguments));
         framing + contents.sum::<i64>()
+    }
+
+    /// A stored call keeps the header that the model wrote for it. The model writes none for a call that was forced,
+    /// or that it wrapped as if there were several. Only the reported output shows which it was.
+    fn was_written_plainly(&self, call: &Call, message: usize) -> bool {
+        let output = self.prompt.report_on(message).and_then(|report| report.output_tokens);
+        // Reasoning that was rounded away would pass for a part of the call.
+        let Some(output) = output.filter(|_| !self.constants.rounds_reasoning) else { return true };
+        output as i64 == self.written_call(call)
+    }
+
+    /// The output tokens of a lone call.
+    pub(super) fn written_call(&self, call: &Call) -> i64 {
+        self.constants.written_call + self.recipient(call.name) + self.counter.text(call.arguments)
     }
 
     fn chat_call(&self, call: &Call) -> i64 {

@@ -85,7 +85,7 @@ impl<'w, 'p, 'a> Writer<'w, 'p, 'a> {
             // Neighbouring calls were made at once, and so are their results.
             let next = messages.get(index + 1).and_then(|next| next.parts.first());
             if !calls.is_empty() && !matches!(next, Some(Content::Call(_))) {
-                tally.add(index, ShareKind::Calls, self.speaker(message) + self.calls(&calls));
+                tally.add(index, ShareKind::Calls, self.speaker(message) + self.calls(&calls, index));
                 calls.clear();
             }
             if !matches!(next, Some(Content::Result(_))) {

@@ -103,9 +103,7 @@ impl<'w, 'p, 'a> Writer<'w, 'p, 'a> {
     /// The output tokens of an answer that are not reasoning.
     fn visible_output(&self, answer: &[Message]) -> i64 {
         let written = |part: &Content| match part {
-            Content::Call(call) => {
-                self.constants.written_call + self.recipient(call.name) + self.counter.text(call.arguments)
-            }
+            Content::Call(call) => self.written_call(call),
             Content::Text(text) => MESSAGE + self.counter.text(*text),
             _ => 0,
         };
