@@ -73,6 +73,8 @@ pub(crate) struct AnthropicFraming {
     pub request: i64,
     pub header: i64,
     pub gap_before_system: bool,
+    /// A line break stands between the blocks of the system prompt.
+    pub breaks_system_blocks: bool,
     /// The words around the tools, where the model may choose and where it must call one.
     pub tools_auto: i64,
     pub tools_forced: i64,

@@ -36,6 +36,9 @@ impl Writer<'_, '_, '_> {
         if system.iter().all(|text| text.is_empty()) {
             return None;
         }
+        if self.constants.breaks_system_blocks {
+            system = system.into_iter().flat_map(|block| [Text::Plain("\n"), block]).skip(1).collect();
+        }
         if !follows_gap {
             return Some(self.counter.inline(&system));
         }
