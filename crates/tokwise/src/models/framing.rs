@@ -21,6 +21,10 @@ pub(crate) struct OpenAiFraming {
     pub channel: i64,
     /// GPT-5's section of tools, in place of a TypeScript namespace.
     pub has_tool_headings: bool,
+    /// Where only one tool can be called, the prompt ends in the header of that call.
+    pub opens_forced_call: bool,
+    /// The words around a custom tool's grammar.
+    pub grammar: i64,
     /// What each API adds to the section of tools.
     pub chat_tools: i64,
     pub responses_tools: i64,
@@ -37,6 +41,8 @@ pub(crate) struct OpenAiFraming {
     /// The framing of several calls that were made at once and of their results, in each API.
     pub chat_parallel: i64,
     pub responses_parallel: ParallelFraming,
+    /// The results of such calls escape all but ASCII, on Chat.
+    pub escapes_results: bool,
     /// The output tokens of a lone call, and of several made at once, beside their recipients and arguments.
     pub written_call: i64,
     pub written_parallel: ParallelFraming,

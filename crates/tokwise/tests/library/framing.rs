@@ -101,3 +101,17 @@ fn a_speaker_is_named_after_a_colon_also_above_a_call() {
         assert_eq!((cost("id"), cost("pilot")), (1, 2), "{message}");
     }
 }
+
+#[test]
+fn chat_writes_the_results_of_parallel_calls_as_one_array() {
+    let call = json!({"id": "a", "function": {"name": "tide", "arguments": "{}"}});
+    let result = |content: &str| json!({"role": "tool", "tool_call_id": "a", "content": content});
+    let messages =
+        json!([{"role": "assistant", "tool_calls": [call, call]}, result(r#"{"port":"Århus"}"#), result("low")]);
+    for (model, want) in
+        [("gpt-4o", r#"[{"port": "Århus"}, "low"]"#), ("gpt-4o-mini", r#"[{"port": "\u00c5rhus"}, "low"]"#)]
+    {
+        let got = rendered(&json!({"model": model, "messages": messages}).to_string());
+        assert!(got.ends_with(want), "{got}");
+    }
+}

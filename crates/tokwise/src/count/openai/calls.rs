@@ -46,8 +46,8 @@ impl<'a> Writer<'_, '_, 'a> {
         let counter = self.counter;
         let recipient = self.recipient(call.name);
         let arguments = counter.rendered("arguments", [call.arguments], || counter.fresh(&compact(call.arguments)));
-        let result_author = if self.constants.has_tool_headings { recipient } else { counter.text(call.name) };
-        self.constants.chat_call + recipient + arguments + result_author
+        // The bare name heads the result.
+        self.constants.chat_call + recipient + arguments + counter.text(call.name)
     }
 
     /// Chat wraps several calls in one call of a tool of its own.
@@ -77,18 +77,22 @@ impl<'a> Writer<'_, '_, 'a> {
             }
             return;
         }
-        // Chat joins them in one JSON array of strings.
+        // Chat joins them in one JSON array.
+        let style = Style { ascii: self.constants.escapes_results, ..Style::SPACED };
         let inputs = results.iter().flat_map(|each| each.result.texts().chain([Text::default()]));
         let tokens = self.counter.rendered("results", inputs, || {
-            let quoted: Vec<String> =
-                results.iter().map(|each| Style::COMPACT.quote(&concatenated(&texts(each)))).collect();
-            self.counter.fresh(&format!("[{}]", quoted.join(", ")))
+            let items: Vec<String> = results.iter().map(|each| as_json(&concatenated(&texts(each)), style)).collect();
+            self.counter.fresh(&format!("[{}]", items.join(", ")))
         });
         tally.add_results(results, tokens);
     }
 }
 
 fn compact(arguments: Text) -> String {
-    let text = arguments.decode();
-    Document::of(&text).map_or_else(|_| Style::COMPACT.quote(&text), |document| Style::COMPACT.write(document.root()))
+    as_json(&arguments.decode(), Style::COMPACT)
+}
+
+/// A text that is JSON is written again in this style. Any other becomes a string.
+fn as_json(text: &str, style: Style) -> String {
+    Document::of(text).map_or_else(|_| style.quote(text), |document| style.write(document.root()))
 }

@@ -40,7 +40,7 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
         let mut tokens = self.sections(&tools);
         if has_tools {
             tokens += if self.is_chat { self.constants.chat_tools } else { self.constants.responses_tools };
-            tokens += self.forced_call(&tools);
+            tokens += self.grammars(&tools) + self.forced_call(&tools);
         }
         if has_schema {
             tokens += self.schema_name() + self.schema_framing(has_tools);
@@ -53,9 +53,14 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
         tools.filter(|tool| matches!(tool.kind, ToolKind::Function | ToolKind::Custom)).collect()
     }
 
+    /// The words that introduce grammars. The grammars themselves are in the tools' declarations.
+    fn grammars(&self, tools: &[&Tool]) -> i64 {
+        self.constants.grammar * tools.iter().filter(|tool| !typescript::grammar(tool).is_empty()).count() as i64
+    }
+
     /// Where only one tool can be called, the prompt of the older models ends in the header of that call.
     fn forced_call(&self, tools: &[&Tool]) -> i64 {
-        if self.constants.has_tool_headings {
+        if !self.constants.opens_forced_call {
             return 0;
         }
         let name = match self.prompt.conversation.settings.tool_choice {

@@ -3,7 +3,7 @@
 use crate::conversation::{Tool, ToolKind};
 use crate::count::Counter;
 use crate::count::schema::{Schema, Schemas};
-use crate::json::{Json, Style, reread};
+use crate::json::{Json, Style, Text, reread};
 
 /// A reference is not followed again inside itself.
 const RECURSION: usize = 1;
@@ -15,10 +15,7 @@ pub(super) fn declaration(tool: &Tool, is_chat: bool, counter: &Counter) -> Stri
     let description = tool.description.decode();
     if tool.kind == ToolKind::Custom {
         counter.has_guessed.set(true);
-        let grammar = reread(tool.raw, |json| {
-            let format = json.get("custom").or(json).get("format");
-            format.get("grammar").or(format).get("definition").word().into_owned()
-        });
+        let grammar = grammar(tool).decode();
         return format!("{}type {name} = (FREEFORM) => any;", comment(&format!("{description} {grammar}")));
     }
     // Responses makes a tool strict unless told otherwise.
@@ -33,6 +30,17 @@ pub(super) fn declaration(tool: &Tool, is_chat: bool, counter: &Counter) -> Stri
         text
     });
     format!("{}type {name} = ({parameter}) => any;", comment(&description))
+}
+
+/// The grammar of a custom tool's input. It is empty for any other tool.
+pub(super) fn grammar<'a>(tool: &Tool<'a>) -> Text<'a> {
+    if tool.kind != ToolKind::Custom {
+        return Text::default();
+    }
+    reread(tool.raw, |json| {
+        let format = json.get("custom").or(json).get("format");
+        format.get("grammar").or(format).get("definition").text().unwrap_or_default()
+    })
 }
 
 /// Each line is trimmed, and a blank one stays as a bare `//`.
