@@ -143,7 +143,7 @@ impl<'a> Part<'a> {
     /// The model's call of a tool; `arguments` is JSON.
     pub fn call(id: &'a str, name: &'a str, arguments: &'a str) -> Self {
         let (id, name, arguments) = (Some(id.into()), name.into(), arguments.into());
-        Self(Content::Call(Call { id, name, arguments, is_stored: false }))
+        Self(Content::Call(Call { id, namespace: None, name, arguments, is_stored: false }))
     }
 
     /// What the call with this id returned.
@@ -200,6 +200,19 @@ impl<'a> Message<'a> {
             .filter_map(|part| if let Content::Reasoning(reasoning) = part { Some(reasoning) } else { None })
     }
 
+    pub fn updates(&self) -> impl Iterator<Item = &Update<'a>> {
+        self.parts.iter().filter_map(|part| if let Content::Update(update) = part { Some(&**update) } else { None })
+    }
+
+    pub fn has_update(&self) -> bool {
+        self.updates().next().is_some()
+    }
+
+    /// The tools that the prompt defines at this message.
+    pub fn added_tools(&self) -> impl Iterator<Item = &Tool<'a>> {
+        self.updates().flat_map(|update| &update.tools).filter(|tool| tool.is_shown())
+    }
+
     pub fn results(&self) -> impl Iterator<Item = &ToolResult<'a>> {
         self.parts.iter().filter_map(|part| if let Content::Result(result) = part { Some(&**result) } else { None })
     }
@@ -212,6 +225,7 @@ pub(crate) enum Content<'a> {
     Call(Call<'a>),
     Result(Box<ToolResult<'a>>),
     Reasoning(Reasoning<'a>),
+    Update(Box<Update<'a>>),
     /// Something whose cost the body does not tell: its kind, and its JSON.
     Opaque(Cow<'a, str>, &'a str),
 }
@@ -220,9 +234,24 @@ pub(crate) fn texts<'p, 'a>(parts: &'p [Content<'a>]) -> impl Iterator<Item = Te
     parts.iter().filter_map(|part| if let Content::Text(text) = part { Some(*text) } else { None })
 }
 
+/// A change of tools or settings that is made inside the history, so that what came before it stays cached.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Update<'a> {
+    /// The whole item as JSON.
+    pub raw: &'a str,
+    /// The tools that it defines. One that it takes away stays in the prompt where it was defined.
+    pub tools: Vec<Tool<'a>>,
+    /// JSON, as in [`Settings`].
+    pub response_format: &'a str,
+    /// The kind of a part of it whose cost the body does not tell.
+    pub uncounted: Option<&'static str>,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Call<'a> {
     pub id: Option<Text<'a>>,
+    /// OpenAI: the namespace of its tool.
+    pub namespace: Option<Text<'a>>,
     pub name: Text<'a>,
     /// Decodes to JSON, or to free text for a custom tool.
     pub arguments: Text<'a>,
@@ -270,9 +299,16 @@ pub(crate) struct Tool<'a> {
     /// The whole definition as JSON, or empty where an app made it.
     pub raw: &'a str,
     pub kind: ToolKind,
+    /// OpenAI: the name of the namespace that holds it.
+    pub namespace: Option<Text<'a>>,
 }
 
 impl<'a> Tool<'a> {
+    /// Whether the prompt holds its definition, as the body gives it.
+    pub fn is_shown(&self) -> bool {
+        matches!(self.kind, ToolKind::Function | ToolKind::Custom)
+    }
+
     /// All that decides how it is rendered.
     pub fn inputs(&self) -> [Text<'a>; 3] {
         if self.raw.is_empty() {
@@ -289,6 +325,8 @@ pub(crate) enum ToolKind {
     Function,
     /// OpenAI: takes free text.
     Custom,
+    /// OpenAI: names and describes a group of tools, which follow it in the list.
+    Namespace,
     /// Not in the prompt until something refers to it.
     Deferred,
     /// Defined by the vendor, in words that the body does not hold.

@@ -29,7 +29,8 @@ pub(crate) struct Preamble {
 
 impl Conversation<'_> {
     pub(crate) fn preamble_fingerprint(&self) -> Preamble {
-        let tools = self.tools.iter().map(|tool| match tool.raw {
+        // The JSON of a namespace holds that of its tools.
+        let tools = self.tools.iter().filter(|tool| tool.namespace.is_none()).map(|tool| match tool.raw {
             "" => of_all([tool.name.fingerprint(), tool.description.fingerprint(), of_json(tool.schema)]),
             raw => of_json(raw),
         });
@@ -78,6 +79,7 @@ impl Content<'_> {
             Self::Call(call) => chain(of_optional(call.id), call.intent()),
             Self::Result(result) => chain(result.slot_fingerprint(), result.payload_fingerprint()),
             Self::Reasoning(reasoning) => chain(reasoning.summary.fingerprint(), reasoning.cipher.fingerprint()),
+            Self::Update(update) => of_json(update.raw),
             Self::Opaque(_, raw) => of_json(raw),
         }
     }

@@ -91,8 +91,10 @@ impl OpenModel {
 
     fn render(environment: &Environment, conversation: &Conversation, messages: usize) -> Result<String, Failure> {
         let history = conversation.system.iter().chain(&conversation.messages[..messages]);
+        // A template has one place for tools, so those that the history adds go there too.
+        let defined = conversation.tools.iter().chain(history.clone().flat_map(Message::added_tools));
         let messages: Vec<Value> = history.flat_map(chat_messages).collect();
-        let tools = conversation.tools.iter().filter(|tool| tool.kind == ToolKind::Function).map(|tool| {
+        let tools = defined.filter(|tool| tool.kind == ToolKind::Function).map(|tool| {
             let own = reread(tool.raw, |json| json.get("function").exists().then(|| value(json)));
             own.unwrap_or_else(|| {
                 let (name, description) = (tool.name.decode(), tool.description.decode());

@@ -143,6 +143,12 @@ impl Counter {
                 let sealed = reasoning.cipher.spelling().len() as i64 / CIPHER_CHARACTERS_PER_TOKEN;
                 self.text(reasoning.summary).max(sealed)
             }
+            Content::Update(update) => {
+                let shown = update.tools.iter().filter(|tool| tool.is_shown());
+                shown
+                    .map(|tool| self.text(tool.name) + self.text(tool.description) + self.compact_json(tool.schema))
+                    .sum()
+            }
             Content::Opaque(..) => 0,
         }
     }

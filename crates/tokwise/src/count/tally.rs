@@ -106,6 +106,12 @@ impl<'a> Tally<'a> {
         }
     }
 
+    /// What an update defines. No vendor's words around that are known, so it is a guess.
+    pub(super) fn add_update(&mut self, message: usize, tokens: i64) {
+        let kind = ShareKind::ToolDefinitions;
+        self.portions.push(Portion { message: Some(message), kind, tool: None, tokens, is_guess: true });
+    }
+
     pub(super) fn add_reasoning(&mut self, message: usize, size: Size) {
         self.portions.push(Portion {
             message: Some(message),

@@ -175,6 +175,7 @@ impl Unknown {
                 }
                 Content::Result(result) => self.look_through(&result.content, is_covered, counter),
                 Content::Opaque(kind, _) => self.note(kind, is_covered),
+                Content::Update(update) => update.uncounted.into_iter().for_each(|kind| self.note(kind, is_covered)),
                 // Only the server knows reasoning that is sent by its id alone.
                 Content::Reasoning(reasoning) if reasoning.cipher.is_empty() => {
                     self.note("reasoning", is_covered);

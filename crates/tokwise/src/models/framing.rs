@@ -28,6 +28,8 @@ pub(crate) struct OpenAiFraming {
     /// What each API adds to the section of tools.
     pub chat_tools: i64,
     pub responses_tools: i64,
+    /// What Responses adds to a section of tools that an item brings in once the conversation has begun.
+    pub added_tools: i64,
     /// What each API adds to the section of the response schema.
     pub chat_schema: SchemaFraming,
     pub responses_schema: SchemaFraming,

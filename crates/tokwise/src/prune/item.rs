@@ -234,7 +234,7 @@ fn basis_of(part: &Content, counter: &Counter) -> Basis {
         Content::Result(result) => {
             result.content.iter().map(|inner| basis_of(inner, counter)).max().unwrap_or(Basis::Counted)
         }
-        Content::Reasoning(_) => Basis::Guessed,
+        Content::Reasoning(_) | Content::Update(_) => Basis::Guessed,
         Content::Opaque(kind, _) if SMALL_OPAQUE_KINDS.contains(&&**kind) => Basis::Guessed,
         Content::Image(_) | Content::Opaque(..) => Basis::Unknown,
     }

@@ -88,7 +88,7 @@ fn text_of(part: &Content) -> String {
             result.structure().inspect(|json| reread(json, |value| value.append_strings_to(&mut all)));
             texts(&result.content).for_each(|text| text.append_line_to(&mut all));
         }
-        Content::Image(_) | Content::Reasoning(_) | Content::Opaque(..) => {}
+        Content::Image(_) | Content::Reasoning(_) | Content::Update(_) | Content::Opaque(..) => {}
     }
     all
 }

@@ -4,7 +4,9 @@ use super::{
     CONTENT, CacheSettings, Caching, ClearingSlot, LIST, MarkSlots, Place, Request, inner_mark, ping, unknown_role,
 };
 use crate::Result;
-use crate::conversation::{Call, Content, Message, Reasoning, Role, Settings, Tool, ToolChoice, ToolKind, ToolResult};
+use crate::conversation::{
+    Call, Content, Message, Reasoning, Role, Settings, Tool, ToolChoice, ToolKind, ToolResult, Update,
+};
 use crate::image::{Detail, Image};
 use crate::json::{Json, Kind};
 
@@ -38,6 +40,11 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
             unread = message;
         }
         let mut parts = content(blocks)?;
+        for (part, block) in parts.iter_mut().zip(blocks.items()) {
+            if block.get("type").is("tool_addition") {
+                *part = tool_addition(block, &request.tools);
+            }
+        }
         parts.extend(blocks.items().flat_map(readable_text));
         request.messages.push(Message::new(role, parts));
     }
@@ -94,7 +101,20 @@ fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
         schema: json.get("input_schema").expect(&[Kind::Object, Kind::Null])?.raw(),
         raw: json.raw(),
         kind: if json.get("defer_loading").is_true() { ToolKind::Deferred } else { ToolKind::Function },
+        namespace: None,
     })
+}
+
+/// It holds a tool's definition, or names a deferred tool. The words that announce the tool are not known.
+fn tool_addition<'a>(block: Json<'_, 'a>, declared: &[Tool<'a>]) -> Content<'a> {
+    let added = block.get("tool");
+    let name = added.get("name").word();
+    let deferred = declared.iter().find(|tool| tool.kind == ToolKind::Deferred && tool.name.is(&name));
+    let tools = tool(added.get("definition")).ok().or_else(|| deferred.cloned()).into_iter();
+    let loaded =
+        tools.filter(|tool| tool.kind != ToolKind::Server).map(|tool| Tool { kind: ToolKind::Function, ..tool });
+    let uncounted = Some("deferred-tool");
+    Content::Update(Box::new(Update { raw: block.raw(), tools: loaded.collect(), uncounted, ..Update::default() }))
 }
 
 fn content<'a>(json: Json<'_, 'a>) -> Result<Vec<Content<'a>>> {
@@ -133,6 +153,7 @@ fn block<'a>(json: Json<'_, 'a>) -> Result<Content<'a>> {
         }
         "tool_use" => Content::Call(Call {
             id: json.get("id").optional_text()?,
+            namespace: None,
             name: json.require_text("name")?,
             arguments: json.get("input").raw().into(),
             is_stored: false,

@@ -40,6 +40,7 @@ fn message<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
         let arguments = inner.get("arguments").or(inner.get("input"));
         parts.push(Content::Call(Call {
             id: call.get("id").optional_text()?,
+            namespace: None,
             name: inner.require_text("name")?,
             // Servers of local models take an object here.
             arguments: arguments

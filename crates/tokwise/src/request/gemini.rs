@@ -34,6 +34,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
                     schema: json.get("parameters").or(field(json, "parametersJsonSchema")).raw(),
                     raw: json.raw(),
                     kind: ToolKind::Function,
+                    namespace: None,
                 });
             }
         }
@@ -80,7 +81,8 @@ fn parts<'a>(list: Json<'_, 'a>, detail: Detail) -> Result<Vec<Content<'a>>> {
 fn part<'a>(json: Json<'_, 'a>, detail: Detail) -> Result<Option<Content<'a>>> {
     if let Some(call) = field(json, "functionCall").some() {
         let (id, name) = (call.get("id").optional_text()?, call.require_text("name")?);
-        return Ok(Some(Content::Call(Call { id, name, arguments: call.get("args").raw().into(), is_stored: false })));
+        let arguments = call.get("args").raw().into();
+        return Ok(Some(Content::Call(Call { id, namespace: None, name, arguments, is_stored: false })));
     }
     if let Some(result) = field(json, "functionResponse").some() {
         let (response, media) = (result.get("response"), result.get("parts"));

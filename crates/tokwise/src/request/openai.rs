@@ -12,7 +12,7 @@ pub(super) fn read_options<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) ->
     read_cache_options(root, &mut request.caching);
     for definition in root.get("tools").or(root.get("functions")).expect(LIST)?.items() {
         request.caching.note_mark_on(definition, Place::InPreamble);
-        request.tools.push(tool(definition)?);
+        request.tools.extend(tools(definition)?);
     }
     let choice = root.get("tool_choice").or(root.get("function_call"));
     request.settings.tool_choice = match choice.get("function").or(choice).get("name").text() {
@@ -20,11 +20,14 @@ pub(super) fn read_options<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) ->
         None if choice.is("required") => ToolChoice::Any,
         None => ToolChoice::Auto,
     };
-    let format = root.get("response_format").or(root.get("text").get("format"));
-    if format.get("type").is("json_schema") {
-        request.settings.response_format = format.get("json_schema").or(format).raw();
-    }
+    request.settings.response_format = response_format(root);
     Ok(())
+}
+
+/// The response schema among these options, or nothing.
+pub(super) fn response_format<'a>(options: Json<'_, 'a>) -> &'a str {
+    let format = options.get("response_format").or(options.get("text").get("format"));
+    if format.get("type").is("json_schema") { format.get("json_schema").or(format).raw() } else { "" }
 }
 
 fn read_cache_options(root: Json, caching: &mut Caching) {
@@ -45,12 +48,29 @@ fn read_cache_options(root: Json, caching: &mut Caching) {
     };
 }
 
+/// One tool, or a namespace and then its tools.
+pub(super) fn tools<'a>(json: Json<'_, 'a>) -> Result<Vec<Tool<'a>>> {
+    if !json.get("type").is("namespace") {
+        return Ok(vec![tool(json)?]);
+    }
+    let name = json.get("name").text().unwrap_or_default();
+    let description = json.get("description").text().unwrap_or_default();
+    let namespace = Tool { name, description, raw: json.raw(), kind: ToolKind::Namespace, ..Tool::default() };
+    let member = |json| Tool { namespace: Some(name), ..tool(json).unwrap_or_else(|_| unread_tool(json)) };
+    Ok(std::iter::once(namespace).chain(json.get("tools").items().map(member)).collect())
+}
+
+/// A tool whose words the body does not hold, or not in a shape that is known.
+pub(super) fn unread_tool<'a>(json: Json<'_, 'a>) -> Tool<'a> {
+    Tool { raw: json.raw(), kind: ToolKind::Server, ..Tool::default() }
+}
+
 fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
     let kind = match json.expect(&[Kind::Object])?.get("type").str().as_deref() {
         None | Some("function" | "custom") if json.get("defer_loading").is_true() => ToolKind::Deferred,
         None | Some("function") => ToolKind::Function,
         Some("custom") => ToolKind::Custom,
-        Some(_) => return Ok(Tool { raw: json.raw(), kind: ToolKind::Server, ..Tool::default() }),
+        Some(_) => return Ok(unread_tool(json)),
     };
     let inner = json.get("function").or(json.get("custom")).or(json);
     Ok(Tool {
@@ -59,6 +79,7 @@ fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
         schema: inner.get("parameters").expect(&[Kind::Object, Kind::Null])?.raw(),
         raw: json.raw(),
         kind,
+        namespace: None,
     })
 }
 

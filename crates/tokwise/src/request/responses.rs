@@ -2,7 +2,7 @@
 
 use super::{CONTENT, Place, Request, openai};
 use crate::Result;
-use crate::conversation::{Call, Content, Message, Reasoning, Role, ToolResult};
+use crate::conversation::{Call, Content, Message, Reasoning, Role, Tool, ToolKind, ToolResult, Update};
 use crate::json::{Json, Kind};
 
 /// Built-in tools that the client runs. Their calls and outputs have shapes of their own.
@@ -43,6 +43,7 @@ fn item<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
         "function_call" | "custom_tool_call" => {
             let call = Call {
                 id: json.get("call_id").optional_text()?,
+                namespace: json.get("namespace").text(),
                 name: json.require_text("name")?,
                 arguments: json.get("arguments").or(json.get("input")).optional_text()?.unwrap_or_default(),
                 is_stored: json.get("id").exists(),
@@ -59,13 +60,35 @@ fn item<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
         }
         "computer_call_output" => (Role::Tool, openai::part(json.require("output", &[Kind::Object])?)?),
         "item_reference" | "compaction" => (Role::Assistant, opaque("server-state")),
-        "additional_tools" | "tool_search_output" => (Role::Tool, opaque("deferred-tool")),
+        "additional_tools" | "tool_search_output" | "configuration_update" => (Role::Tool, update(json)),
         other if CLIENT_CALLS.contains(&other.trim_end_matches("_output")) => return client_tool(json, other),
         other if other.ends_with("_call") => (Role::Assistant, opaque("server-tool")),
         // An unknown item is not taken for an answer, or the results before it would pass for read.
         _ => (Role::Tool, Content::Opaque(kind, json.raw())),
     };
     Ok(Message::new(role, vec![part]))
+}
+
+/// An item that adds tools or changes settings.
+fn update<'a>(json: Json<'_, 'a>) -> Content<'a> {
+    let listed = json.get("tools");
+    // A configuration update wraps each definition. Its other entries refer to tools that are defined already.
+    let entries = listed.get("add").items().chain(listed.get("replace").items());
+    let defined =
+        entries.filter(|entry| !entry.get("reference").exists()).map(|entry| entry.get("definition").or(entry));
+    let read = |definition| openai::tools(definition).unwrap_or_else(|_| vec![openai::unread_tool(definition)]);
+    let mut tools: Vec<Tool> = listed.items().chain(defined).flat_map(read).collect();
+    // What a search has found is loaded, though it still says that it is deferred.
+    if json.get("type").is("tool_search_output") {
+        tools.iter_mut().filter(|tool| tool.kind == ToolKind::Deferred).for_each(|tool| tool.kind = ToolKind::Function);
+    }
+    let uncounted = tools.iter().any(|tool| tool.kind == ToolKind::Server).then_some("server-tool");
+    Content::Update(Box::new(Update {
+        raw: json.raw(),
+        tools,
+        response_format: openai::response_format(json),
+        uncounted,
+    }))
 }
 
 /// Its text is counted as a function's would be. Its own framing is not known, and its output is never cleared.
@@ -75,7 +98,7 @@ fn client_tool<'a>(json: Json<'_, 'a>, kind: &str) -> Result<Message<'a>> {
         Some(call) => {
             let arguments = json.get("action").or(json.get("actions")).or(json.get("operation")).raw().into();
             let name = call.trim_end_matches("_call").into();
-            (Role::Assistant, Content::Call(Call { id, name, arguments, is_stored: false }))
+            (Role::Assistant, Content::Call(Call { id, namespace: None, name, arguments, is_stored: false }))
         }
         None => {
             let outputs =

@@ -1,5 +1,6 @@
 //! The library, as its callers meet it.
 
+mod added_tools;
 mod agent;
 mod auto;
 mod bodies;

@@ -40,6 +40,9 @@ pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &AnthropicFraming, t
     let writer = Writer { prompt, counter: prompt.counter, constants };
     writer.preamble(tally);
     writer.history(tally);
+    for (index, message) in prompt.messages.iter().enumerate().filter(|(_, message)| message.has_update()) {
+        tally.add_update(index, message.added_tools().map(|tool| writer.tool_line(tool)).sum());
+    }
 }
 
 impl<'p, 'a> Writer<'_, 'p, 'a> {

@@ -1,7 +1,7 @@
 //! What comes before the turns: tools, system text, schema and the words on thinking, with a blank line between.
 
 use super::{GAP, GAP_TOKENS, Writer};
-use crate::conversation::{Tool, ToolChoice, ToolKind, texts};
+use crate::conversation::{Tool, ToolChoice, texts};
 use crate::count::{ShareKind, Tally};
 use crate::json::{Style, Text, reread};
 
@@ -72,8 +72,7 @@ impl Writer<'_, '_, '_> {
     fn tools(&self) -> i64 {
         let conversation = self.prompt.conversation;
         let constants = self.constants;
-        let shown = conversation.tools.iter().filter(|tool| matches!(tool.kind, ToolKind::Function | ToolKind::Custom));
-        let line = |tool: &Tool| TOOL_SEPARATOR + self.counter.rendered("tool", tool.inputs(), || self.tool(tool));
+        let shown = conversation.tools.iter().filter(|tool| tool.is_shown());
         let serial = if conversation.settings.one_call_at_a_time { constants.serial_calls } else { 0 };
         let forced = constants.tools_forced + serial;
         let words = match conversation.settings.tool_choice {
@@ -81,7 +80,11 @@ impl Writer<'_, '_, '_> {
             ToolChoice::Any => forced,
             ToolChoice::Named(name) => forced + FORCED_NAME_FRAMING + self.counter.inline(&[name]),
         };
-        words + shown.map(line).sum::<i64>()
+        words + shown.map(|tool| self.tool_line(tool)).sum::<i64>()
+    }
+
+    pub(super) fn tool_line(&self, tool: &Tool) -> i64 {
+        TOOL_SEPARATOR + self.counter.rendered("tool", tool.inputs(), || self.tool(tool))
     }
 
     /// The schema is whole, with its keys sorted.

@@ -24,13 +24,16 @@ pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &GeminiFraming, tall
         role + texts(&message.parts).map(|text| counter.text(text)).sum::<i64>()
     };
     tally.add(None, ShareKind::System, prompt.conversation.system.as_ref().map_or(0, said));
+    let defined = |tool: &Tool| counter.rendered("tool", tool.inputs(), || count_tool(tool, notation, counter));
     for tool in prompt.conversation.tools.iter().filter(|tool| tool.kind == ToolKind::Function) {
-        let tokens = counter.rendered("tool", tool.inputs(), || count_tool(tool, notation, counter));
-        tally.add(None, ShareKind::ToolDefinitions, tokens);
+        tally.add(None, ShareKind::ToolDefinitions, defined(tool));
     }
     for (index, message) in prompt.messages.iter().enumerate() {
         let kind = if message.role == Role::System { ShareKind::System } else { ShareKind::Messages };
         tally.add(index, kind, said(message));
+        if message.has_update() {
+            tally.add_update(index, message.added_tools().map(defined).sum());
+        }
         for call in message.calls() {
             let tokens = counter.rendered("call", [call.name, call.arguments], || count_call(call, notation, counter));
             tally.add(index, ShareKind::Calls, tokens);

@@ -24,7 +24,8 @@ impl<'a> Writer<'_, '_, 'a> {
             _ => constants.responses_parallel.of(calls.len()),
         };
         // The tool is named twice: as the recipient of the call, and as the author of the result.
-        let contents = calls.iter().map(|call| 2 * self.recipient(call.name) + self.counter.text(call.arguments));
+        let contents =
+            calls.iter().map(|call| 2 * self.recipient(call.namespace, call.name) + self.counter.text(call.arguments));
         framing + contents.sum::<i64>()
     }
 
@@ -39,12 +40,12 @@ impl<'a> Writer<'_, '_, 'a> {
 
     /// The output tokens of a lone call.
     pub(super) fn written_call(&self, call: &Call) -> i64 {
-        self.constants.written_call + self.recipient(call.name) + self.counter.text(call.arguments)
+        self.constants.written_call + self.recipient(call.namespace, call.name) + self.counter.text(call.arguments)
     }
 
     fn chat_call(&self, call: &Call) -> i64 {
         let counter = self.counter;
-        let recipient = self.recipient(call.name);
+        let recipient = self.recipient(call.namespace, call.name);
         let arguments = counter.rendered("arguments", [call.arguments], || counter.fresh(&compact(call.arguments)));
         // The bare name heads the result.
         self.constants.chat_call + recipient + arguments + counter.text(call.name)
@@ -65,8 +66,8 @@ impl<'a> Writer<'_, '_, 'a> {
     }
 
     /// A tool's name as a header spells it.
-    pub(super) fn recipient(&self, name: Text) -> i64 {
-        self.counter.joined(&["functions.".into(), name])
+    pub(super) fn recipient(&self, namespace: Option<Text>, name: Text) -> i64 {
+        self.counter.joined(&[namespace.unwrap_or("functions".into()), ".".into(), name])
     }
 
     pub(super) fn add_results(&self, results: &[Answered<'_, 'a>], tally: &mut Tally<'a>) {

@@ -28,10 +28,15 @@ const UNSHOWN: &[&str] = &[
     "maxLength",
 ];
 
-impl<'p, 'a> Writer<'_, 'p, 'a> {
+/// The tools that the prompt shows, and all namespaces. One whose tools are deferred is still described.
+pub(super) fn declared<'t, 'a>(tools: &'t [Tool<'a>]) -> Vec<&'t Tool<'a>> {
+    tools.iter().filter(|tool| tool.is_shown() || tool.kind == ToolKind::Namespace).collect()
+}
+
+impl Writer<'_, '_, '_> {
     /// The tools, the tool choice and the response schema.
     pub(super) fn definitions(&self) -> i64 {
-        let tools = self.shown_tools();
+        let tools = declared(&self.prompt.conversation.tools);
         let has_tools = !tools.is_empty();
         let has_schema = !self.prompt.conversation.settings.response_format.is_empty();
         if !has_tools && !has_schema {
@@ -48,13 +53,8 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
         tokens
     }
 
-    pub(super) fn shown_tools(&self) -> Vec<&'p Tool<'a>> {
-        let tools = self.prompt.conversation.tools.iter();
-        tools.filter(|tool| matches!(tool.kind, ToolKind::Function | ToolKind::Custom)).collect()
-    }
-
     /// The words that introduce grammars. The grammars themselves are in the tools' declarations.
-    fn grammars(&self, tools: &[&Tool]) -> i64 {
+    pub(super) fn grammars(&self, tools: &[&Tool]) -> i64 {
         self.constants.grammar * tools.iter().filter(|tool| !typescript::grammar(tool).is_empty()).count() as i64
     }
 
@@ -87,20 +87,20 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
 
     /// On Chat the sections join the opening system message, or else are a message of their own.
     fn sections(&self, tools: &[&Tool]) -> i64 {
+        let format = self.prompt.conversation.settings.response_format;
         if !self.is_chat {
-            return self.sections_after(None, tools);
+            return self.sections_after(None, tools, format);
         }
         let Some(system) = self.prompt.conversation.system_messages().next() else {
-            return self.constants.chat_sections_message + self.sections_after(None, tools);
+            return self.constants.chat_sections_message + self.sections_after(None, tools, format);
         };
         // The end of the system text may merge with what follows it, so the two are counted as one text.
         let lead = texts(&system.parts).last().unwrap_or_default();
-        self.sections_after(Some(lead), tools) - self.counter.text(lead)
+        self.sections_after(Some(lead), tools, format) - self.counter.text(lead)
     }
 
     /// The tokens of `lead` and the sections together.
-    fn sections_after(&self, lead: Option<Text>, tools: &[&Tool]) -> i64 {
-        let format = self.prompt.conversation.settings.response_format;
+    pub(super) fn sections_after(&self, lead: Option<Text>, tools: &[&Tool], format: &str) -> i64 {
         let inputs = tools.iter().flat_map(|tool| tool.inputs()).chain([format.into()]).chain(lead);
         self.counter.rendered(if self.is_chat { "chat tools" } else { "tools" }, inputs, || {
             let sections = [lead.map(|text| text.decode().into_owned()), self.tools_text(tools), schema_text(format)];
@@ -112,15 +112,45 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
         if tools.is_empty() {
             return None;
         }
-        let declarations: Vec<String> =
-            tools.iter().map(|tool| typescript::declaration(tool, self.is_chat, self.counter)).collect();
-        let body = declarations.join("\n\n");
-        Some(if self.constants.has_tool_headings {
-            format!("# Tools\n\n### Tool definitions\n{body}")
-        } else {
-            format!("# Tools\n\n## functions\n\nnamespace functions {{\n\n{body}\n\n}} // namespace functions")
-        })
+        let is_loose = |tool: &&Tool| tool.is_shown() && tool.namespace.is_none();
+        let (loose, grouped): (Vec<&Tool>, Vec<&Tool>) = tools.iter().copied().partition(is_loose);
+        let mut sections = Vec::new();
+        if !loose.is_empty() {
+            let body = self.declarations(&loose);
+            sections.push(if self.constants.has_tool_headings {
+                format!("### Tool definitions\n{body}")
+            } else {
+                typescript_namespace("functions", "", &body)
+            });
+        }
+        for group in grouped.chunk_by(|_, next| next.kind != ToolKind::Namespace) {
+            sections.push(self.namespace_text(group[0], &group[1..]));
+        }
+        Some(format!("# Tools\n\n{}", sections.join("\n\n")))
     }
+
+    /// No recording shows how a namespace of the user's is written, so it is modelled on that of plain functions.
+    fn namespace_text(&self, namespace: &Tool, tools: &[&Tool]) -> String {
+        self.counter.has_guessed.set(true);
+        let name = namespace.name.decode();
+        let description = namespace.description.decode();
+        let body = self.declarations(tools);
+        if self.constants.has_tool_headings {
+            format!("## Namespace: {name}\n\n### Description\n{description}\n\n### Tool definitions\n{body}")
+        } else {
+            typescript_namespace(&name, &description, &body)
+        }
+    }
+
+    fn declarations(&self, tools: &[&Tool]) -> String {
+        let each = tools.iter().map(|tool| typescript::declaration(tool, self.is_chat, self.counter));
+        each.collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+fn typescript_namespace(name: &str, description: &str, body: &str) -> String {
+    let comment = typescript::comment(description);
+    format!("## {name}\n\n{comment}namespace {name} {{\n\n{body}\n\n}} // namespace {name}")
 }
 
 fn schema_text(format: &str) -> Option<String> {

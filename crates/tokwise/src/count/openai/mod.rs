@@ -5,6 +5,7 @@ mod definitions;
 mod reasoning;
 mod stored;
 mod typescript;
+mod updates;
 
 pub(super) use stored::stored_answer;
 
@@ -33,6 +34,7 @@ pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &OpenAiFraming, tall
         tally.add(None, ShareKind::System, writer.said(system, 0));
     }
     writer.history(tally);
+    writer.add_updates(tally);
 }
 
 impl<'w, 'p, 'a> Writer<'w, 'p, 'a> {
@@ -101,6 +103,6 @@ fn says_something(message: &Message) -> bool {
     message.parts.iter().any(|part| match part {
         Content::Text(text) => !text.is_empty() || message.calls().next().is_none(),
         Content::Image(_) | Content::Opaque(..) => matches!(message.role, Role::User | Role::System),
-        Content::Call(_) | Content::Result(_) | Content::Reasoning(_) => false,
+        Content::Call(_) | Content::Result(_) | Content::Reasoning(_) | Content::Update(_) => false,
     })
 }

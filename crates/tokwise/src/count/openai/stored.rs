@@ -1,6 +1,7 @@
 //! An answer that the server holds, and puts before the items of a request that names it in `previous_response_id`.
 
 use super::Writer;
+use crate::conversation::Tool;
 use crate::count::Prompt;
 use crate::models::OpenAiFraming;
 
@@ -32,8 +33,8 @@ impl Writer<'_, '_, '_> {
 
     /// A result is headed by the name of its tool. The body does not say which was called, so the mean stands in.
     fn mean_recipient(&self) -> i64 {
-        let tools = self.shown_tools();
-        let tokens: i64 = tools.iter().map(|tool| self.recipient(tool.name)).sum();
+        let tools: Vec<&Tool> = self.prompt.conversation.tools.iter().filter(|tool| tool.is_shown()).collect();
+        let tokens: i64 = tools.iter().map(|tool| self.recipient(tool.namespace, tool.name)).sum();
         (tokens as f64 / tools.len().max(1) as f64).round() as i64
     }
 }
