@@ -177,12 +177,23 @@ pub(crate) struct Message<'a> {
     pub is_commentary: bool,
     /// Gemini: the role may be left out, which saves its token.
     pub states_role: bool,
+    /// Anthropic: its text is no longer shown once a user message follows. This enters no fingerprint.
+    pub lasts_one_turn: bool,
 }
 
 impl<'a> Message<'a> {
     pub fn new(role: Role, mut parts: Vec<Content<'a>>) -> Self {
         parts.shrink_to_fit();
-        Self { role, parts, raw: "", name: None, plain_reasoning: None, is_commentary: false, states_role: true }
+        Self {
+            role,
+            parts,
+            raw: "",
+            name: None,
+            plain_reasoning: None,
+            is_commentary: false,
+            states_role: true,
+            lasts_one_turn: false,
+        }
     }
 
     /// Whether the user says something here, rather than only returning results.

@@ -22,6 +22,8 @@ pub struct Measurement {
     history: Gauge,
     counter: Counter,
     last_role: Option<Role>,
+    /// The tokens of the history that the model no longer reads once the user's next message is sent.
+    cleared_by_draft: u64,
 }
 
 impl Tokwise {
@@ -103,7 +105,11 @@ impl Tokwise {
             shares: shares(&tally),
         };
         history.check_images();
-        Ok(Measurement { history, counter, last_role: messages.last().map(|message| message.role) })
+        let lasts_one_turn = |portion: &Portion| {
+            portion.kind == ShareKind::Messages && portion.message.is_some_and(|index| messages[index].lasts_one_turn)
+        };
+        let cleared_by_draft = (tally.sum(lasts_one_turn).max(0) as u64).min(history_tokens);
+        Ok(Measurement { history, counter, last_role: messages.last().map(|message| message.role), cleared_by_draft })
     }
 }
 
@@ -235,8 +241,13 @@ impl Measurement {
         let tokens = draft_tokens(counter, self.last_role, text) + sized.iter().sum::<i64>();
         counter.take_failure()?;
 
+        gauge.history_tokens -= self.cleared_by_draft;
+        if let Some(share) = gauge.shares.iter_mut().find(|share| share.kind == ShareKind::Messages) {
+            share.tokens = share.tokens.saturating_sub(self.cleared_by_draft);
+            gauge.shares.sort_by_key(|share| std::cmp::Reverse(share.tokens));
+        }
         gauge.draft_tokens = tokens as u64;
-        gauge.tokens += gauge.draft_tokens;
+        gauge.tokens = gauge.history_tokens + gauge.draft_tokens;
         gauge.draft_images = images.len() as u64;
         gauge.images += gauge.draft_images;
         gauge.uncounted_images += (images.len() - sized.len()) as u64;

@@ -46,7 +46,8 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
             }
         }
         parts.extend(blocks.items().flat_map(readable_text));
-        request.messages.push(Message::new(role, parts));
+        let lasts_one_turn = role == Role::System && json.get("clear_at").is("next_user_message");
+        request.messages.push(Message { lasts_one_turn, ..Message::new(role, parts) });
     }
     request.caching.note_mark_on(root, Place::End);
     request.caching.free_slots = MarkSlots::of(root);

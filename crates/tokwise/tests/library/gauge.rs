@@ -212,3 +212,29 @@ fn the_reported_output_tells_whether_a_stored_call_has_a_header_of_its_own() {
     let (plain, forced, wrapped) = (after(10), after(1), after(26));
     assert_eq!((plain - forced, plain - wrapped), (3, 3));
 }
+
+#[test]
+fn a_system_message_for_one_turn_is_read_until_the_user_speaks_again() {
+    let say = |role: &str| json!({"role": role, "content": "Hi"});
+    let (ask, answer) = (say("user"), say("assistant"));
+    let note = |until: &str| json!({"role": "system", "content": "Mind the gap. ".repeat(50), "clear_at": until});
+    let passing = note("next_user_message");
+    let with = |messages: Value| json!({"model": "claude-opus-5-5", "system": "Be brief.", "messages": messages});
+    let tokens = |messages: Value| gauge(&with(messages)).tokens;
+
+    assert_eq!(tokens(json!([ask, passing, answer])), tokens(json!([ask, note("never"), answer])));
+    assert_eq!(tokens(json!([ask, passing, ask])), tokens(json!([ask, ask])));
+    let without = tokens(json!([ask, answer, ask]));
+    assert_eq!(tokens(json!([ask, passing, answer, ask])), without);
+    assert_eq!(tokens(json!([passing, ask, answer, ask])), without);
+    assert!(tokens(json!([ask, note("never"), answer, ask])) > without + 100);
+
+    let open = with(json!([ask, passing, answer])).to_string();
+    let history = Tokwise::new().measure(&Request::parse(open.as_bytes()).unwrap(), None).unwrap();
+    assert_eq!(history.with_draft("Hi", &[]).unwrap().tokens, without);
+
+    // The report still holds, though the message was inside its figure.
+    let earlier = with(json!([ask, passing]));
+    let got = anchored(&earlier, usage(), &with(json!([ask, passing, answer, ask])));
+    assert_eq!(got.tokens, REPORTED + without - gauge(&earlier).tokens);
+}

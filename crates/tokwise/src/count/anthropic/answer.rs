@@ -40,11 +40,11 @@ impl Answer<'_, '_> {
 
 impl Writer<'_, '_, '_> {
     pub(super) fn add_answer(&self, turn: &Range<usize>, place: Place, tally: &mut Tally) {
-        let messages = &self.prompt.messages[turn.clone()];
+        let messages = self.shown_in(turn);
         let answer = Answer {
-            text: turn_text(messages),
-            calls: messages.iter().flat_map(Message::calls).collect(),
-            thoughts: messages.iter().flat_map(Message::reasoning).filter(|_| place.is_thinking_read).collect(),
+            text: turn_text(messages.clone()),
+            calls: messages.clone().flat_map(Message::calls).collect(),
+            thoughts: messages.flat_map(Message::reasoning).filter(|_| place.is_thinking_read).collect(),
             continues_turn: place.continues_turn,
         };
         let visible = self.visible(&answer);

@@ -34,10 +34,13 @@ struct Writer<'w, 'p, 'a> {
     prompt: &'w Prompt<'p, 'a>,
     counter: &'w Counter,
     constants: &'w AnthropicFraming,
+    /// The index of the user's last message.
+    last_user_message: Option<usize>,
 }
 
 pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &AnthropicFraming, tally: &mut Tally<'a>) {
-    let writer = Writer { prompt, counter: prompt.counter, constants };
+    let last_user_message = prompt.messages.iter().rposition(|message| message.role == Role::User);
+    let writer = Writer { prompt, counter: prompt.counter, constants, last_user_message };
     writer.preamble(tally);
     writer.history(tally);
     for (index, message) in prompt.messages.iter().enumerate().filter(|(_, message)| message.has_update()) {
@@ -46,6 +49,11 @@ pub(super) fn count<'a>(prompt: &Prompt<'_, 'a>, constants: &AnthropicFraming, t
 }
 
 impl<'p, 'a> Writer<'_, 'p, 'a> {
+    /// Whether the message at this index was meant for one turn, which is over.
+    fn is_cleared(&self, index: usize) -> bool {
+        Some(index) < self.last_user_message && self.prompt.messages[index].lasts_one_turn
+    }
+
     /// Neighbouring messages of one side are one turn.
     fn turns(&self) -> Vec<Range<usize>> {
         let mut turns: Vec<Range<usize>> = Vec::new();
@@ -54,13 +62,18 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
             role => role,
         };
         let spoken = self.prompt.messages.iter().enumerate().skip(self.prompt.conversation.opening_messages().len());
-        for (index, _) in spoken.filter(|(_, message)| !message.parts.is_empty()) {
+        for (index, _) in spoken.filter(|(index, message)| !message.parts.is_empty() && !self.is_cleared(*index)) {
             match turns.last_mut() {
                 Some(turn) if side(turn.start) == side(index) => turn.end = index + 1,
                 _ => turns.push(index..index + 1),
             }
         }
         turns
+    }
+
+    /// The messages of a turn. A cleared one may lie between two of them.
+    fn shown_in(&self, turn: &Range<usize>) -> impl Iterator<Item = &'p Message<'a>> + Clone {
+        turn.clone().filter(|&index| !self.is_cleared(index)).map(|index| &self.prompt.messages[index])
     }
 
     fn is_answer(&self, turn: &Range<usize>) -> bool {
@@ -102,8 +115,8 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
                 tally.add_results(&results, self.results(&results));
                 is_in_loop = !self.constants.has_special_tokens;
             }
-            let messages = &self.prompt.messages[turn.clone()];
-            let has_more_than_results = messages.iter().flat_map(|message| &message.parts).count() > results.len();
+            let messages = self.shown_in(turn);
+            let has_more_than_results = messages.clone().flat_map(|message| &message.parts).count() > results.len();
             if has_more_than_results {
                 // A header opens with a blank line, which results before it have paid for.
                 let header = self.constants.header - if is_in_loop { GAP_TOKENS } else { 0 };
@@ -134,7 +147,7 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
 }
 
 /// Text blocks join with nothing between them, but two messages are kept apart.
-fn turn_text<'a>(messages: &[Message<'a>]) -> Vec<Text<'a>> {
+fn turn_text<'p, 'a: 'p>(messages: impl Iterator<Item = &'p Message<'a>>) -> Vec<Text<'a>> {
     let mut joined = Vec::new();
     let mut after_text = false;
     for message in messages {

@@ -31,7 +31,9 @@ impl Writer<'_, '_, '_> {
     }
 
     fn system_text(&self, follows_gap: bool) -> Option<i64> {
-        let messages = self.prompt.conversation.system_messages();
+        let conversation = self.prompt.conversation;
+        let opening = conversation.opening_messages().iter().enumerate().filter(|(index, _)| !self.is_cleared(*index));
+        let messages = conversation.system.iter().chain(opening.map(|(_, message)| message));
         let mut system: Vec<Text> = messages.flat_map(|message| texts(&message.parts)).collect();
         if system.iter().all(|text| text.is_empty()) {
             return None;
