@@ -62,7 +62,7 @@ impl Tokwise {
                 let earlier = Prompt { messages: &messages[..anchor.messages], reported: None, ..whole }.tally();
                 let correction = correction(anchor, &earlier, &tally, &unknown);
                 tokens += correction.tokens();
-                is_guess |= correction.is_guess();
+                is_guess |= correction.is_guess() || anchor.is_estimate;
             }
             Some(Anchor { prompt_tokens, answer: Answer::Stored { output_tokens, reasoning_tokens }, .. }) => {
                 let new_items = tally.sum(|portion| portion.message.is_some());

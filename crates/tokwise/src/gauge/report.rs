@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::conversation::Settings;
 use crate::count::ReportedAnswer;
-use crate::{Api, Catalogue, Conversation, Model, Usage};
+use crate::{Api, Catalogue, Conversation, Usage};
 
 const VERSION: u32 = 1;
 
@@ -63,9 +63,19 @@ pub struct Report {
 #[derive(Clone, Copy)]
 pub(super) struct Anchor {
     pub prompt_tokens: i64,
+    /// Those were counted by a model that frames a prompt otherwise.
+    pub is_estimate: bool,
     /// How many of the conversation's messages were in that prompt.
     pub messages: usize,
     pub answer: Answer,
+}
+
+/// How the model that is asked counts, beside the one that a report was charged for.
+enum Likeness {
+    Same,
+    /// It has the same tokenizer, but another framing or other rules for images.
+    Near,
+    Other,
 }
 
 /// Where the answer to the reported prompt is now.
@@ -82,7 +92,7 @@ pub(super) enum Answer {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Stale {
-    /// It was charged for another model.
+    /// The request names another model now, or one with another tokenizer answered.
     ModelChanged,
     /// Something before the answer was edited or deleted.
     HistoryChanged,
@@ -141,17 +151,19 @@ impl Report {
     /// What the report says of this conversation, if it still holds.
     pub(super) fn anchor(&self, conversation: &Conversation, catalogue: &Catalogue) -> Result<Anchor, Stale> {
         let prompt_tokens = self.stated_prompt().ok_or(Stale::NoUsage)?;
-        if !self.is_of_model(conversation.model(), catalogue) {
-            return Err(Stale::ModelChanged);
-        }
+        let is_estimate = match self.likeness(conversation.model(), catalogue) {
+            Likeness::Same => false,
+            Likeness::Near => true,
+            Likeness::Other => return Err(Stale::ModelChanged),
+        };
         let continued = conversation.settings.previous_response.map(|id| hex(id.fingerprint()));
         if continued.is_some() && continued == self.response {
-            return Ok(Anchor { prompt_tokens, messages: 0, answer: self.stored_answer(conversation)? });
+            return Ok(Anchor { prompt_tokens, is_estimate, messages: 0, answer: self.stored_answer(conversation)? });
         }
         if conversation.messages.len() < self.messages || fingerprint(conversation, self.messages) != self.fingerprint {
             return Err(if continued.is_some() { Stale::OtherResponse } else { Stale::HistoryChanged });
         }
-        Ok(Anchor { prompt_tokens, messages: self.messages, answer: self.carried_answer() })
+        Ok(Anchor { prompt_tokens, is_estimate, messages: self.messages, answer: self.carried_answer() })
     }
 
     fn stated_prompt(&self) -> Option<i64> {
@@ -160,18 +172,28 @@ impl Report {
         self.prompt_tokens.filter(|&tokens| tokens > 0 && are_possible).map(|tokens| tokens as i64)
     }
 
-    fn is_of_model(&self, now: Option<&str>, catalogue: &Catalogue) -> bool {
-        let name = |model: Option<&str>| catalogue.resolve(model, None).name.clone();
-        let is_listed = |model: Option<&str>| {
-            model.and_then(|name| catalogue.find(name)).is_some_and(|model| !model.tokenizer_is_assumed)
-        };
-        let charged = self.model.as_deref();
-        // An alias answers under another name or as a snapshot, which is no change. A fallback to another model is.
-        let is_snapshot = name(charged).strip_prefix(&name(now)).is_some_and(|rest| rest.starts_with("-20"));
-        let is_variant = is_variant(&catalogue.resolve(charged, None), &catalogue.resolve(now, None));
-        let is_fallback = is_listed(now) && is_listed(charged) && !is_snapshot && !is_variant;
-        let is_same_request = name(now) == name(self.requested_model.as_deref()) && !is_fallback;
-        name(now) == name(charged) || is_same_request
+    /// Whether the model that is asked now counts as the one that was charged.
+    ///
+    /// An alias that was redirected answers under another name, and so does a fallback. The response does not say
+    /// which it was, so the report is used as far as the two models count alike.
+    fn likeness(&self, now: Option<&str>, catalogue: &Catalogue) -> Likeness {
+        let asked = catalogue.resolve(now, None);
+        let charged = catalogue.resolve(self.model.as_deref(), None);
+        if asked.name == charged.name {
+            return Likeness::Same;
+        }
+        if asked.name != catalogue.resolve(self.requested_model.as_deref(), None).name {
+            return Likeness::Other;
+        }
+        // A name that is not listed, such as a deployment's, is taken for another name of the same model.
+        if [now, self.model.as_deref()].iter().any(|model| model.and_then(|name| catalogue.find(name)).is_none()) {
+            return Likeness::Same;
+        }
+        if asked.tokenizer != charged.tokenizer {
+            return Likeness::Other;
+        }
+        let is_framed_alike = asked.framing == charged.framing && asked.image_rule == charged.image_rule;
+        if is_framed_alike { Likeness::Same } else { Likeness::Near }
     }
 
     fn carried_answer(&self) -> Answer {
@@ -194,14 +216,6 @@ impl Report {
             reasoning_tokens: self.reasoning_tokens.unwrap_or(0) as i64,
         })
     }
-}
-
-/// A family's name may be listed by itself and still answer as one of its members, which then counts as it does.
-fn is_variant(model: &Model, family: &Model) -> bool {
-    model.name.strip_prefix(&family.name).is_some_and(|rest| rest.starts_with('-'))
-        && model.tokenizer == family.tokenizer
-        && model.framing == family.framing
-        && model.image_rule == family.image_rule
 }
 
 /// No window is this large, and below it no sum overflows.

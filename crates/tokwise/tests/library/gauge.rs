@@ -48,12 +48,23 @@ fn only_a_change_before_the_answer_makes_a_report_stale() {
 }
 
 #[test]
-fn a_snapshot_that_answers_for_its_alias_is_no_change_but_a_fallback_is() {
-    let request = body(Api::OpenAiChat, &[User("Hi")]);
-    let answered_by =
-        |model: &str| anchored(&request, json!({"model": model, "usage": {"prompt_tokens": 9}}), &request).stale;
-    assert_eq!(answered_by("gpt-4o-2024-05-13"), None);
-    assert_eq!(answered_by("gpt-4o-mini"), Some(Stale::ModelChanged));
+fn an_answer_under_another_name_is_used_as_far_as_the_two_models_count_alike() {
+    let cases = [
+        ("a snapshot", "gpt-4o", "gpt-4o-2024-05-13", None, false),
+        ("a redirected alias", "gemini-3-pro-preview", "gemini-3.1-pro-preview", None, false),
+        ("a name that is not listed", "gpt-4o", "our-deployment", None, false),
+        ("another framing", "gpt-5", "gpt-4.1", None, true),
+        ("another tokenizer", "gpt-4", "gpt-4o", Some(Stale::ModelChanged), false),
+    ];
+    for (name, asked, answered, stale, is_estimate) in cases {
+        let request = json!({"model": asked, "input": "Hi"});
+        let got = anchored(&request, json!({"model": answered, "usage": {"input_tokens": REPORTED}}), &request);
+        assert_eq!(
+            (got.stale, got.tokens == REPORTED, got.is_estimate),
+            (stale, stale.is_none(), is_estimate),
+            "{name}"
+        );
+    }
 }
 
 #[test]
