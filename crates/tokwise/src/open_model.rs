@@ -15,7 +15,8 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// The `tokenizers` crate needs over a hundred times a text's size in memory.
 const LONGEST_TEXT: usize = 16 << 20;
 
-/// The tokenizer of an open model. With its chat template, a request to that model is counted exactly.
+/// The tokenizer of an open model. With its chat template, a request to that model is counted exactly,
+/// unless it ends in an answer or holds a message of several texts. Servers differ on those.
 pub struct OpenModel {
     name: String,
     /// Takes text that spells a special token for plain text.

@@ -40,3 +40,23 @@ fn text_that_spells_a_special_token_is_plain_text() {
     word_tokenizer(&home);
     assert_eq!(home.write("text", "<s>").json("count text --tokenizer model")["tokens"], 3);
 }
+
+#[test]
+fn a_count_is_an_estimate_where_servers_differ() {
+    let home = Home::new();
+    word_tokenizer(&home);
+    home.write("model/chat_template.jinja", "{% for m in messages %}{{ m.content }}</s>{% endfor %}");
+    let text = json!({"type": "text", "text": "one"});
+    let say = |role: &str, parts: usize| json!({"role": role, "content": vec![&text; parts]});
+    let cases = [
+        (json!([say("user", 1), say("assistant", 1), say("user", 1)]), false),
+        (json!([say("user", 1), say("assistant", 1)]), true),
+        (json!([say("user", 2)]), true),
+        (json!([say("system", 2), say("user", 1)]), true),
+        (json!([say("user", 1), say("tool", 2)]), true),
+    ];
+    for (messages, is_estimate) in cases {
+        home.write("request.json", json!({"model": "mine", "messages": messages}).to_string());
+        assert_eq!(home.json("gauge request.json --tokenizer model")["is_estimate"], is_estimate, "{messages}");
+    }
+}

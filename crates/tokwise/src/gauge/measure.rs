@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::report::{Anchor, Answer};
 use super::{Gauge, Report, Share, ShareKind};
-use crate::conversation::{Content, Message, Role, ToolKind};
+use crate::conversation::{Content, Message, Role, ToolKind, texts};
 use crate::count::{Counter, Portion, Prompt, Size, Tally, draft_tokens};
 use crate::{Conversation, Image, Result, Tokwise};
 
@@ -82,7 +82,8 @@ impl Tokwise {
             (tally.sum(is_traffic).max(0) as u64).min(history_tokens)
         };
         // Another vendor's framing around a tokenizer that was brought along is only a likeness.
-        let is_framed = counter.tokenizer.encoding().is_some() || tally.is_templated;
+        let is_templated_alike = tally.is_templated && !servers_differ(conversation, local);
+        let is_framed = counter.tokenizer.encoding().is_some() || is_templated_alike;
         let mut history = Gauge {
             api: conversation.api,
             model: conversation.model().map(Into::into),
@@ -126,6 +127,21 @@ fn correction(anchor: Anchor, earlier: &Tally, now: &Tally, unknown: &Unknown) -
     // Where all of that reasoning is gone, the report's difference from the local count was most likely in it.
     let went_with_it = if reasoning(now) == 0 && unknown.covered == 0 { error.clamp(-dropped, dropped) } else { 0 };
     Size::Guessed(error - went_with_it)
+}
+
+/// Whether servers feed a chat template differently with the part of a conversation that is counted locally.
+///
+/// Some continue a closing answer, and others end it and open a new one. Some join several texts with a line break,
+/// some with nothing, and some leave them to the template.
+fn servers_differ(conversation: &Conversation, local: Option<usize>) -> bool {
+    let (reported, new) = conversation.messages.split_at(local.unwrap_or(0));
+    let ends_in_answer = |messages: &[Message]| messages.last().is_some_and(|last| last.role == Role::Assistant);
+    // Against a report, only the difference between its prompt and this one is counted.
+    let is_prefilled = !new.is_empty() && (ends_in_answer(new) || ends_in_answer(reported));
+    let has_several_texts = |message: &Message| {
+        texts(&message.parts).count() > 1 || message.results().any(|result| result.texts().count() > 1)
+    };
+    is_prefilled || conversation.system.iter().filter(|_| local.is_none()).chain(new).any(has_several_texts)
 }
 
 fn shares(tally: &Tally) -> Vec<Share> {
