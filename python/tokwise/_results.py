@@ -85,6 +85,8 @@ class Gauge(Record):
     history_is_reported: bool
     stale: str | None
     window: int | None
+    reserved_output_tokens: int
+    room: int | None
     images: int
     draft_images: int
     uncounted_images: int

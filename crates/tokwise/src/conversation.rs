@@ -32,6 +32,8 @@ pub struct Conversation<'a> {
     pub(crate) tools: Vec<Tool<'a>>,
     pub(crate) settings: Settings<'a>,
     pub(crate) messages: Vec<Message<'a>>,
+    /// The most output that it asks for. Gemini limits that apart from the input, so its own is not read.
+    pub(crate) most_output: Option<u64>,
 }
 
 impl<'a> Conversation<'a> {

@@ -32,7 +32,7 @@ pub struct Gauge {
     /// The most images in a request, in place of the catalogue's
     #[arg(long, value_name = "N")]
     image_limit: Option<u64>,
-    /// Exit with 3 where the window or the image limit is exceeded
+    /// Exit with 3 where the window or the image limit is exceeded, by the output asked for too where that must fit
     #[arg(long)]
     check: bool,
     /// Print JSON; for a batch, one line a request
@@ -149,11 +149,11 @@ impl Gauge {
     }
 
     fn verdict(&self, gauge: &tokwise::Gauge) -> Result<Status> {
-        match gauge.window {
+        match gauge.room {
             _ if !self.check => Ok(DONE),
             _ if gauge.too_many_images => Ok(OVER_LIMIT),
             None => bail!("--check needs the model's window, which is not known; state it with --window"),
-            Some(window) => Ok(if gauge.tokens > window { OVER_LIMIT } else { DONE }),
+            Some(room) => Ok(if gauge.tokens > room { OVER_LIMIT } else { DONE }),
         }
     }
 
@@ -207,7 +207,7 @@ impl Gauge {
 
 fn unavailable(error: &anyhow::Error) -> serde_json::Value {
     let unknown = "api model tokenizer tokens history_tokens tool_tokens turn_tool_tokens draft_tokens is_estimate history_is_reported \
-                   stale window images draft_images uncounted_images image_limit too_many_images uncounted input_cost_usd";
+                   stale window reserved_output_tokens room images draft_images uncounted_images image_limit too_many_images uncounted input_cost_usd";
     let nulls = unknown.split_whitespace().map(|field| (field, json!(null)));
     nulls.chain([("known", json!(false)), ("error", json!(format!("{error:#}")))]).collect()
 }

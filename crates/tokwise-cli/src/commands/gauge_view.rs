@@ -46,6 +46,9 @@ pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<S
             ),
         );
     }
+    if let Some(text) = reserved_output(gauge) {
+        fact("Output", text);
+    }
     if gauge.images > 0 {
         let limit = gauge.image_limit.map(|limit| format!(" of at most {}", grouped(limit))).unwrap_or_default();
         let text = format!("{}{limit}, {} not counted", grouped(gauge.images), grouped(gauge.uncounted_images));
@@ -70,6 +73,14 @@ pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<S
         );
     }
     Ok(lines.join("\n"))
+}
+
+/// `None` unless the output that is asked for leaves less room than the window shown.
+fn reserved_output(gauge: &Gauge) -> Option<String> {
+    let room = gauge.room.filter(|_| gauge.room < gauge.window)?;
+    let asked = grouped(gauge.reserved_output_tokens);
+    let text = format!("{asked} tokens asked for, which leaves room for {} of input", grouped(room));
+    Some(if gauge.tokens > room { styled(RED, text + ": the provider will refuse this request") } else { text })
 }
 
 fn basis(gauge: &Gauge, tokwise: &Tokwise) -> String {
@@ -141,11 +152,13 @@ impl Total {
 }
 
 pub fn row(id: Option<String>, priced: &Priced) -> Vec<String> {
+    let gauge = &priced.gauge;
+    let is_crowded_out = gauge.room < gauge.window && gauge.room.is_some_and(|room| gauge.tokens > room);
     vec![
         id.unwrap_or_default(),
-        priced.gauge.model.clone().unwrap_or_default(),
+        gauge.model.clone().unwrap_or_default(),
         dollars(priced.input_cost_usd),
-        priced.gauge.label(),
+        gauge.label() + if is_crowded_out { ", no room for the output asked for" } else { "" },
     ]
 }
 

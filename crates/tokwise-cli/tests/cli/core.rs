@@ -49,6 +49,18 @@ fn the_gauge_shows_a_bar_only_where_the_window_is_known() {
 }
 
 #[test]
+fn the_check_fails_where_the_output_asked_for_must_fit_and_does_not() {
+    let home = Home::new();
+    home.write("request.json", json!({"model": "gpt-4o", "input": "Hi", "max_output_tokens": 1_000}).to_string());
+    let check = |flags: &str| home.run(&format!("gauge request.json --check {flags}"));
+    assert_eq!(
+        ["", "--window 1008", "--window 1007", "--window 1007 --model claude-haiku-4-5"].map(|flags| check(flags).0),
+        [0, 0, 3, 0]
+    );
+    assert_holds(&check("--window 1007").1, &["1,000 tokens asked for", "room for 7 of input", "will refuse"]);
+}
+
+#[test]
 fn the_gauge_follows_a_chain_only_from_the_response_that_it_names() {
     let home = Home::new();
     let usage = json!({"input_tokens": 5_000, "output_tokens": 100});

@@ -84,6 +84,10 @@ impl Tokwise {
         // Another vendor's framing around a tokenizer that was brought along is only a likeness.
         let is_templated_alike = tally.is_templated && !servers_differ(conversation, local);
         let is_framed = counter.tokenizer.encoding().is_some() || is_templated_alike;
+        let model = &counter.model;
+        let reserved_output_tokens = conversation.most_output.filter(|_| model.output_must_fit).unwrap_or(0);
+        // The output shares the whole window, but not a limit on the input alone.
+        let beside_output = model.window.map(|window| window.saturating_sub(reserved_output_tokens));
         let mut history = Gauge {
             api: conversation.api,
             model: conversation.model().map(Into::into),
@@ -96,11 +100,13 @@ impl Tokwise {
             is_estimate: counter.is_estimate || is_guess || !is_framed,
             history_is_reported: anchor.is_some(),
             stale: verdict.and_then(Result::err),
-            window: counter.model.max_input(),
+            window: model.max_input(),
+            reserved_output_tokens,
+            room: beside_output.into_iter().chain(model.input_limit).min(),
             images: unknown.images,
             draft_images: 0,
             uncounted_images: unknown.uncounted_images,
-            image_limit: counter.model.image_limit,
+            image_limit: model.image_limit,
             too_many_images: false,
             uncounted: std::mem::take(&mut unknown.kinds).into_iter().collect(),
             shares: shares(&tally),
@@ -223,10 +229,11 @@ impl Gauge {
 }
 
 impl Measurement {
-    /// States the window, in place of the catalogue's.
+    /// States the window, in place of the catalogue's. Output that is reserved shares it.
     #[must_use]
     pub fn with_window(mut self, tokens: u64) -> Self {
         self.history.window = Some(tokens);
+        self.history.room = Some(tokens.saturating_sub(self.history.reserved_output_tokens));
         self
     }
 

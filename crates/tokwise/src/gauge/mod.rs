@@ -39,6 +39,10 @@ pub struct Gauge {
     pub stale: Option<Stale>,
     /// The most input that the model takes, where anybody has stated it.
     pub window: Option<u64>,
+    /// The output that the request asks for, where the provider refuses it unless that fits too. Otherwise 0.
+    pub reserved_output_tokens: u64,
+    /// The most `tokens` that the provider accepts beside that output; `None` where the window is unknown.
+    pub room: Option<u64>,
     /// The images in the conversation and the draft.
     pub images: u64,
     /// Those of the draft.

@@ -51,8 +51,6 @@ pub struct Request<'a> {
     beta_in_body: Option<(Range<usize>, String)>,
     /// It carries a token from an earlier attempt, and the provider refuses it unless its history is that attempt's.
     pub(crate) is_retry: bool,
-    /// The most output that it asks for. Gemini limits that apart from the input, so its own is not read.
-    pub(crate) most_output: Option<u64>,
 }
 
 impl<'a> Request<'a> {
@@ -81,10 +79,10 @@ impl<'a> Request<'a> {
         detect::refuse_other_documents(root)?;
         let api = api.map_or_else(|| detect::api_of(root), Ok)?;
         let model = root.get("model").expect(&[Kind::String, Kind::Null])?.str();
-        let conversation = Conversation { api: Some(api), model, ..Conversation::default() };
         let caching = Caching { is_history_only: root.members().count() == 1, ..Caching::default() };
         let most_output =
             root.get("max_completion_tokens").or(root.get("max_output_tokens")).or(root.get("max_tokens")).count();
+        let conversation = Conversation { api: Some(api), model, most_output, ..Conversation::default() };
         let mut request = Self {
             body,
             api,
@@ -94,7 +92,6 @@ impl<'a> Request<'a> {
             clearing_slot: ClearingSlot::Nowhere,
             beta_in_body: slots::beta_edit(root, PROVIDER_CLEARING_BETA),
             is_retry: false,
-            most_output,
         };
         match api {
             Api::Anthropic => anthropic::read(root, &mut request)?,

@@ -249,3 +249,20 @@ fn a_system_message_for_one_turn_is_read_until_the_user_speaks_again() {
     let got = anchored(&earlier, usage(), &with(json!([ask, passing, answer, ask])));
     assert_eq!(got.tokens, REPORTED + without - gauge(&earlier).tokens);
 }
+
+#[test]
+fn the_output_takes_room_only_where_the_provider_insists_that_it_fits() {
+    let cases = [
+        ("claude-sonnet-4-0", "max_tokens", 64_000, 64_000, 136_000),
+        ("claude-haiku-4-5", "max_tokens", 64_000, 0, 200_000),
+        ("gpt-4o", "max_completion_tokens", 16_000, 16_000, 112_000),
+        ("gpt-4o", "max_tokens", 200_000, 200_000, 0),
+        // Its input has a limit of its own, which leaves the rest of the window to the output.
+        ("gpt-5", "max_completion_tokens", 128_000, 128_000, 272_000),
+        ("gpt-5", "max_completion_tokens", 130_000, 130_000, 270_000),
+    ];
+    for (model, key, asked, reserved, room) in cases {
+        let got = gauge(&json!({"model": model, key: asked, "messages": [{"role": "user", "content": "Hi"}]}));
+        assert_eq!((got.reserved_output_tokens, got.room), (reserved, Some(room)), "{model}, {asked}");
+    }
+}
