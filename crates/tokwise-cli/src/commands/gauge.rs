@@ -205,9 +205,12 @@ impl Gauge {
     }
 }
 
+/// The fields of a gauge's JSON that are null where nobody could count.
+const UNKNOWN_FIELDS: &str = "api model tokenizer tokens history_tokens tool_tokens turn_tool_tokens draft_tokens \
+    is_estimate history_is_reported stale window reserved_output_tokens room images draft_images uncounted_images \
+    image_limit too_many_images uncounted shares input_cost_usd label";
+
 fn unavailable(error: &anyhow::Error) -> serde_json::Value {
-    let unknown = "api model tokenizer tokens history_tokens tool_tokens turn_tool_tokens draft_tokens is_estimate history_is_reported \
-                   stale window reserved_output_tokens room images draft_images uncounted_images image_limit too_many_images uncounted input_cost_usd";
-    let nulls = unknown.split_whitespace().map(|field| (field, json!(null)));
+    let nulls = UNKNOWN_FIELDS.split_whitespace().map(|field| (field, json!(null)));
     nulls.chain([("known", json!(false)), ("error", json!(format!("{error:#}")))]).collect()
 }
