@@ -7,7 +7,7 @@ use crate::count::Tally;
 
 impl Writer<'_, '_, '_> {
     pub(super) fn add_updates(&self, tally: &mut Tally) {
-        let mut has_begun = false;
+        let mut has_begun = self.prompt.conversation.settings.continues_on_server;
         for (index, message) in self.prompt.messages.iter().enumerate() {
             has_begun |= matches!(message.role, Role::User | Role::Assistant);
             // An item that opens the input stands in for the request's `tools`, so nothing has to announce it.
