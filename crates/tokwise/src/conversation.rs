@@ -174,7 +174,9 @@ pub(crate) struct Message<'a> {
     /// OpenAI: the speaker's name.
     pub name: Option<Text<'a>>,
     /// Reasoning in plain text beside an answer, which some models read again. It enters no fingerprint.
-    pub plain_reasoning: Option<Text<'a>>,
+    pub plain_reasoning: Vec<Text<'a>>,
+    /// Chat Completions: a gateway's `reasoning_details` hold reasoning in cipher. That enters none either.
+    pub has_sealed_details: bool,
     /// OpenAI: a remark between calls, not the final answer.
     pub is_commentary: bool,
     /// Gemini: the role may be left out, which saves its token.
@@ -191,7 +193,8 @@ impl<'a> Message<'a> {
             parts,
             raw: "",
             name: None,
-            plain_reasoning: None,
+            plain_reasoning: Vec::new(),
+            has_sealed_details: false,
             is_commentary: false,
             states_role: true,
             lasts_one_turn: false,
@@ -224,6 +227,15 @@ impl<'a> Message<'a> {
     /// The tools that the prompt defines at this message.
     pub fn added_tools(&self) -> impl Iterator<Item = &Tool<'a>> {
         self.updates().flat_map(|update| &update.tools).filter(|tool| tool.is_shown())
+    }
+
+    /// Its parts, less those that only hold its [`plain_reasoning`](Self::plain_reasoning).
+    pub fn parts_beside_plain_reasoning(&self) -> impl Iterator<Item = &Content<'a>> {
+        let is_reasoning = |part: &Content| match part {
+            Content::Opaque(kind, _) => kind == "thinking",
+            other => matches!(other, Content::Reasoning(_)),
+        };
+        self.parts.iter().filter(move |part| self.plain_reasoning.is_empty() || !is_reasoning(part))
     }
 
     pub fn results(&self) -> impl Iterator<Item = &ToolResult<'a>> {

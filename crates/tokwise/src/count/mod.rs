@@ -7,6 +7,7 @@ mod anthropic;
 mod counter;
 mod gemini;
 mod openai;
+mod reasoning;
 mod schema;
 mod tally;
 
@@ -60,6 +61,8 @@ impl<'p, 'a> Prompt<'p, 'a> {
             Framing::Anthropic(constants) => anthropic::count(self, constants, &mut tally),
             Framing::Gemini(constants) => gemini::count(self, constants, &mut tally),
         }
+        reasoning::add_plain(self, &mut tally);
+        reasoning::name_sealed(self, &mut tally);
         if let Some(whole) = self.counter.tokenizer.count_prompt(self.conversation, self.messages.len()) {
             tally.scale_to(self.counter.accept(whole));
         }

@@ -19,7 +19,7 @@ pub enum ShareKind {
     ToolDefinitions,
     /// What the user and the model said, with the framing.
     Messages,
-    /// Sealed reasoning that the model reads again.
+    /// Reasoning that the model reads again.
     Reasoning,
     /// Images outside tool results.
     Images,
@@ -36,7 +36,7 @@ impl fmt::Display for ShareKind {
             Self::System => "system prompt",
             Self::ToolDefinitions => "tool definitions",
             Self::Messages => "messages",
-            Self::Reasoning => "sealed reasoning",
+            Self::Reasoning => "reasoning",
             Self::Images => "images",
             Self::Calls => "tool calls",
             Self::Results => "results",
@@ -50,6 +50,8 @@ pub(crate) struct Tally<'a> {
     pub portions: Vec<Portion<'a>>,
     /// A chat template gave the total, so the framing is not borrowed from another vendor.
     pub is_templated: bool,
+    /// The indices of the messages with reasoning that is left out, though the model may read it.
+    pub uncounted_reasoning: Vec<usize>,
 }
 
 /// Some tokens of a prompt, all of one kind and in one place.
@@ -131,6 +133,7 @@ impl<'a> Tally<'a> {
         }
         self.add(None, ShareKind::Messages, whole - self.total());
         self.is_templated = true;
+        self.uncounted_reasoning.clear();
     }
 
     pub fn sum(&self, which: impl Fn(&Portion) -> bool) -> i64 {

@@ -55,6 +55,7 @@ impl Tokwise {
         // The index of the first message that no report covers; `None` where the preamble is not covered either.
         let local = anchor.map(|anchor| anchor.messages);
         let mut unknown = Unknown::of(conversation, local, &counter);
+        tally.uncounted_reasoning.iter().for_each(|&index| unknown.note("reasoning", Some(index) < local));
         let mut is_guess = tally.portions.iter().any(|portion| portion.is_guess && portion.message >= local);
         let mut tokens = tally.total();
         match anchor {
@@ -186,12 +187,17 @@ impl Unknown {
         }
         conversation.system.iter().for_each(|system| unknown.look_through(&system.parts, local.is_some(), counter));
         for (index, message) in conversation.messages.iter().enumerate() {
-            unknown.look_through(&message.parts, local.is_some_and(|local| index < local), counter);
+            unknown.look_through(message.parts_beside_plain_reasoning(), Some(index) < local, counter);
         }
         unknown
     }
 
-    fn look_through(&mut self, parts: &[Content], is_covered: bool, counter: &Counter) {
+    fn look_through<'p>(
+        &mut self,
+        parts: impl IntoIterator<Item = &'p Content<'p>>,
+        is_covered: bool,
+        counter: &Counter,
+    ) {
         for part in parts {
             match part {
                 Content::Image(image) => {

@@ -1,9 +1,12 @@
-//! OpenAI Chat Completions.
+//! OpenAI Chat Completions, and the dialects of it that other vendors and gateways speak.
 
 use super::{CONTENT, Caching, LIST, Place, Request, openai};
 use crate::Result;
 use crate::conversation::{Call, Content, Message, Role, Tool, ToolKind};
-use crate::json::{Json, Kind};
+use crate::json::{Json, Kind, Text};
+
+/// The fields in which hosts take an answer's reasoning back. Clients may put the same text in several.
+const REASONING_FIELDS: [&str; 5] = ["reasoning_content", "reasoning", "reasoning_text", "thinking", "tool_plan"];
 
 pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
     openai::read_options(root, request)?;
@@ -51,5 +54,27 @@ fn message<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
         }));
     }
     parts.extend(json.get("audio").some().map(|audio| Content::Opaque("audio".into(), audio.raw())));
-    Ok(Message { name: name.optional_text()?, ..Message::new(role, parts) })
+    let mut message = Message { name: name.optional_text()?, ..Message::new(role, parts) };
+    if role == Role::Assistant {
+        message.plain_reasoning = plain_reasoning(json);
+        message.has_sealed_details = json.get("reasoning_details").items().any(|detail| detail.get("data").exists());
+    }
+    Ok(message)
+}
+
+/// An answer's reasoning, from the first place that holds any: a field, a gateway's details, or its content.
+fn plain_reasoning<'a>(answer: Json<'_, 'a>) -> Vec<Text<'a>> {
+    let said = |json: Json<'_, 'a>| json.text().filter(|text| !text.is_empty());
+    if let Some(text) = REASONING_FIELDS.iter().find_map(|field| said(answer.get(field))) {
+        return vec![text];
+    }
+    let details = answer.get("reasoning_details").items();
+    let in_details: Vec<Text> =
+        details.filter_map(|detail| said(detail.get("text").or(detail.get("summary")))).collect();
+    if !in_details.is_empty() {
+        return in_details;
+    }
+    // Cohere's `thinking` is a string, and Mistral's a list of chunks of text.
+    let chunks = answer.get("content").items().flat_map(|part| part.get("thinking").one_or_many());
+    chunks.filter_map(|chunk| said(chunk.get("text").or(chunk))).collect()
 }

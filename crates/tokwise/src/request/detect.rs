@@ -104,6 +104,8 @@ fn by_message(message: Json) -> Option<Api> {
         return Some(Api::OpenAiChat);
     }
     message.get("content").items().find_map(|block| match &*block.get("type").word() {
+        // Mistral nests a list of chunks where Anthropic has a string.
+        "thinking" if block.get("thinking").kind() == Kind::Array => Some(Api::OpenAiChat),
         "tool_use" | "tool_result" | "thinking" | "redacted_thinking" | "image" | "document" => Some(Api::Anthropic),
         "image_url" | "input_audio" | "file" | "refusal" => Some(Api::OpenAiChat),
         _ => None,

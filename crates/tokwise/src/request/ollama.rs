@@ -56,7 +56,7 @@ fn message<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
             is_stored: false,
         }));
     }
-    let plain_reasoning = json.get("thinking").optional_text()?.filter(|text| !text.is_empty());
+    let plain_reasoning = json.get("thinking").optional_text()?.into_iter().filter(|text| !text.is_empty()).collect();
     Ok(Message { plain_reasoning, ..Message::new(role, parts) })
 }
 

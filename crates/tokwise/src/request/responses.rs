@@ -56,7 +56,9 @@ fn item<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
         "reasoning" => {
             let summary = json.get("summary").items().find_map(|part| part.get("text").text()).unwrap_or_default();
             let cipher = json.get("encrypted_content").optional_text()?.unwrap_or_default();
-            (Role::Assistant, Content::Reasoning(Reasoning { summary, cipher }))
+            let plain_reasoning = json.get("content").items().filter_map(|part| part.get("text").text()).collect();
+            let parts = vec![Content::Reasoning(Reasoning { summary, cipher })];
+            return Ok(Message { plain_reasoning, ..Message::new(Role::Assistant, parts) });
         }
         "computer_call_output" => (Role::Tool, openai::part(json.require("output", &[Kind::Object])?)?),
         "item_reference" | "compaction" => (Role::Assistant, opaque("server-state")),
