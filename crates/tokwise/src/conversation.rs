@@ -378,6 +378,12 @@ pub(crate) struct Settings<'a> {
     pub has_task_budget: bool,
     /// JSON: more variables for an open model's chat template.
     pub template_arguments: &'a str,
+    /// The tool choice is `none`. Like the next two, it enters no fingerprint, since stored ones must stay as they are.
+    pub forbids_calls: bool,
+    /// The request asks the template to keep the reasoning of earlier turns.
+    pub keeps_reasoning: bool,
+    /// JSON: the documents that Cohere's API takes beside the messages.
+    pub documents: &'a str,
     /// JSON: a reference to history that the server holds.
     pub server_state: &'a str,
     /// That history is the conversation so far, and not only a stored start of it.

@@ -1,7 +1,8 @@
 //! How a conversation becomes input tokens, vendor by vendor.
 //!
 //! No vendor publishes its rendering. These rules reproduce recorded counts, and need not be the real text.
-//! Their constants are in the catalogue. `docs/accuracy.md` says which rules the recordings confirm.
+//! Their constants are in the catalogue. `docs/accuracy.md` says which rules the recordings confirm, and
+//! `docs/families.md` how near the estimates for other families come.
 
 mod anthropic;
 mod counter;
@@ -10,12 +11,13 @@ mod openai;
 mod reasoning;
 mod schema;
 mod tally;
+mod template;
 
 pub(crate) use counter::{Counter, Counts, concatenated};
 pub use tally::ShareKind;
 pub(crate) use tally::{Portion, Size, Tally};
 
-use crate::conversation::{Content, Conversation, Message, Role, ToolResult};
+use crate::conversation::{Content, Conversation, Message, Reasoning, Role, ToolResult};
 use crate::json::{Style, Text, reread};
 use crate::models::Framing;
 
@@ -56,12 +58,16 @@ struct Answered<'p, 'a> {
 impl<'p, 'a> Prompt<'p, 'a> {
     pub fn tally(&self) -> Tally<'a> {
         let mut tally = Tally::default();
-        match self.counter.catalogue.framing(&self.counter.model) {
+        let framing = self.counter.catalogue.framing(&self.counter.model);
+        match framing {
             Framing::OpenAi(constants) => openai::count(self, constants, &mut tally),
             Framing::Anthropic(constants) => anthropic::count(self, constants, &mut tally),
             Framing::Gemini(constants) => gemini::count(self, constants, &mut tally),
+            Framing::Template(constants) => template::count(self, constants, &mut tally),
         }
-        reasoning::add_plain(self, &mut tally);
+        if !matches!(framing, Framing::Template(_)) {
+            reasoning::add_plain(self, &mut tally);
+        }
         reasoning::name_sealed(self, &mut tally);
         if let Some(whole) = self.counter.tokenizer.count_prompt(self.conversation, self.messages.len()) {
             tally.scale_to(self.counter.accept(whole));
@@ -74,8 +80,8 @@ impl<'p, 'a> Prompt<'p, 'a> {
     pub fn stored_answer(&self, output_tokens: i64, reasoning_tokens: i64) -> i64 {
         match self.counter.catalogue.framing(&self.counter.model) {
             Framing::OpenAi(constants) => openai::stored_answer(self, constants, output_tokens, reasoning_tokens),
-            // Only a gateway chains these models, and what it keeps of an answer is not known.
-            Framing::Anthropic(_) | Framing::Gemini(_) => output_tokens,
+            // What a gateway or another vendor keeps of an answer is not known.
+            Framing::Anthropic(_) | Framing::Gemini(_) | Framing::Template(_) => output_tokens,
         }
     }
 
@@ -117,6 +123,7 @@ pub(crate) fn draft_tokens(counter: &Counter, last: Option<Role>, text: &str) ->
             anthropic::draft_overhead(constants, last) + said
         }
         Framing::Gemini(constants) => constants.role + counter.fresh(text),
+        Framing::Template(constants) => template::draft_tokens(counter, constants, text),
     }
 }
 
@@ -142,10 +149,7 @@ impl Counter {
                 let structure = result.structure().map_or(0, |raw| self.compact_json(raw));
                 structure + result.content.iter().map(|inner| self.weigh(inner)).sum::<i64>()
             }
-            Content::Reasoning(reasoning) => {
-                let sealed = reasoning.cipher.spelling().len() as i64 / CIPHER_CHARACTERS_PER_TOKEN;
-                self.text(reasoning.summary).max(sealed)
-            }
+            Content::Reasoning(reasoning) => self.weigh_reasoning(reasoning),
             Content::Update(update) => {
                 let shown = update.tools.iter().filter(|tool| tool.is_shown());
                 shown
@@ -154,6 +158,11 @@ impl Counter {
             }
             Content::Opaque(..) => 0,
         }
+    }
+
+    fn weigh_reasoning(&self, reasoning: &Reasoning) -> i64 {
+        let sealed = reasoning.cipher.spelling().len() as i64 / CIPHER_CHARACTERS_PER_TOKEN;
+        self.text(reasoning.summary).max(sealed)
     }
 
     pub fn compact_json(&self, raw: &str) -> i64 {

@@ -5,12 +5,15 @@
 
 use serde::Deserialize;
 
+use super::TemplateFraming;
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "style", rename_all = "lowercase")]
 pub(crate) enum Framing {
     OpenAi(OpenAiFraming),
     Anthropic(AnthropicFraming),
     Gemini(GeminiFraming),
+    Template(TemplateFraming),
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -12,6 +12,7 @@ mod names;
 mod offers;
 mod overrides;
 mod prices;
+mod template;
 mod unread;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub(crate) use image_rule::ImageRule;
 use listed::Listed;
 pub use model::Model;
 pub use prices::{Prices, Rates};
+pub(crate) use template::{ReadReasoning, ShownTools, TemplateFraming, ToolSpelling};
 use unread::{TESTED, Unread};
 
 use crate::Api;

@@ -18,7 +18,7 @@ pub struct Model {
     pub name: String,
     /// Its other names, such as dated ones.
     pub aliases: Vec<String>,
-    /// `anthropic`, `openai`, `google` or `unknown`.
+    /// Who made it, such as `anthropic`, `openai`, `google` or `mistral`; else `unknown`.
     pub vendor: String,
     /// The tokens that input and output may take together.
     pub window: Option<u64>,

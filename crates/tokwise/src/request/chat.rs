@@ -11,6 +11,10 @@ const REASONING_FIELDS: [&str; 5] = ["reasoning_content", "reasoning", "reasonin
 pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
     openai::read_options(root, request)?;
     request.settings.template_arguments = root.get("chat_template_kwargs").raw();
+    request.settings.keeps_reasoning = keeps_reasoning(root);
+    if root.get("documents").items().next().is_some() {
+        request.settings.documents = root.get("documents").raw();
+    }
     if let Some(search) = root.get("web_search_options").some() {
         request.tools.push(Tool { raw: search.raw(), kind: ToolKind::Server, ..Tool::default() });
     }
@@ -20,6 +24,15 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     }
     request.caching.note_mark_on(root, Place::End);
     Ok(())
+}
+
+/// Each host has its own switch for this.
+fn keeps_reasoning(root: Json) -> bool {
+    [root, root.get("thinking"), root.get("chat_template_kwargs")].into_iter().any(|options| {
+        options.get("clear_thinking").raw() == "false"
+            || options.get("preserve_thinking").is_true()
+            || options.get("keep").is("all")
+    })
 }
 
 fn note_marks(message: Json, index: usize, caching: &mut Caching) {

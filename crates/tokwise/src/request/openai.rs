@@ -20,6 +20,7 @@ pub(super) fn read_options<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) ->
         None if choice.is("required") => ToolChoice::Any,
         None => ToolChoice::Auto,
     };
+    request.settings.forbids_calls = choice.is("none");
     request.settings.response_format = response_format(root);
     Ok(())
 }

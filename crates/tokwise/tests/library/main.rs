@@ -6,6 +6,7 @@ mod auto;
 mod bodies;
 mod catalogue;
 mod chain;
+mod families;
 mod framing;
 mod gauge;
 mod keeping;

@@ -1,8 +1,10 @@
 //! Pins the constants of every framing and image rule, through the totals of made-up requests.
 //!
 //! For each API, `totals/<api>.toml` holds requests and `totals/<api>.txt` their totals, with a column for one model of
-//! each framing. The figures are tokwise's own, so they show that a count has changed, and not that it is right. After
-//! a change that is meant, replace the table with the one that the failure prints.
+//! each framing. `totals/families.*` do the same for the framings of other families and of hosts.
+//!
+//! The figures are tokwise's own, so they show that a count has changed, and not that it is right. After a change that
+//! is meant, replace the table with the one that the failure prints.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -31,6 +33,11 @@ fn responses_requests_keep_their_totals() {
 #[test]
 fn gemini_requests_keep_their_totals() {
     check_requests(Api::Gemini, "gemini");
+}
+
+#[test]
+fn other_families_and_hosts_keep_their_totals() {
+    check_file("families", None, |name, style| style == "template" || name.contains('@'));
 }
 
 #[test]
@@ -87,20 +94,27 @@ fn inherited(entries: &Map<String, Value>, name: &str) -> Map<String, Value> {
 
 /// Checks the totals of an API's requests, and that each request is counted in every framing of this style.
 fn check_requests(api: Api, style: &str) {
+    check_file(&api.to_string(), Some(api), |name, its_style| its_style == style && !name.contains('@'));
+}
+
+/// `must_cover` tells by a framing's name and style whether the file needs a column for it.
+fn check_file(file: &str, api: Option<Api>, must_cover: impl Fn(&str, &str) -> bool) {
     let tokwise = Tokwise::new();
-    let requests: Requests = toml::from_str(&read(&format!("{api}.toml"))).unwrap();
-    let tables = Tables::read(&format!("{api}.txt"));
+    let requests: Requests = toml::from_str(&read(&format!("{file}.toml"))).unwrap();
+    let tables = Tables::read(&format!("{file}.txt"));
     tables.check(|model, row| requests.total(row, model, api, &tokwise));
 
     for table in &tables.tables {
         let rows: BTreeSet<&String> = table.rows.iter().map(|row| &row.name).collect();
-        assert_eq!(rows, requests.cases.keys().collect(), "each table in totals/{api}.txt needs a row for each case");
+        assert_eq!(rows, requests.cases.keys().collect(), "each table in totals/{file}.txt needs a row for each case");
     }
     for (name, framing) in built_in("framings") {
-        let its_style = framing["style"].as_str().unwrap();
-        assert!(["anthropic", "openai", "gemini"].contains(&its_style), "no test covers the style of {name}");
-        let is_covered = its_style != style || tables.models().any(|model| model.framing == name);
-        assert!(is_covered, "totals/{api}.txt needs a column for a model with the framing {name}");
+        let style = framing["style"].as_str().unwrap();
+        assert!(["anthropic", "openai", "gemini", "template"].contains(&style), "no test covers the style of {name}");
+        // No model takes the usual template as it is, and the families' totals pin its constants.
+        let is_covered =
+            name == "template" || !must_cover(&name, style) || tables.models().any(|model| model.framing == name);
+        assert!(is_covered, "totals/{file}.txt needs a column for a model with the framing {name}");
     }
 }
 
@@ -140,8 +154,8 @@ struct Exchange {
 }
 
 impl Requests {
-    fn total(&self, name: &str, model: &str, api: Api, tokwise: &Tokwise) -> u64 {
-        let case = self.cases.get(name).unwrap_or_else(|| panic!("totals/{api}.toml has no case {name}"));
+    fn total(&self, name: &str, model: &str, api: Option<Api>, tokwise: &Tokwise) -> u64 {
+        let case = self.cases.get(name).unwrap_or_else(|| panic!("no case is named {name}"));
         let report = case.previous.as_ref().map(|previous| {
             let usage = Usage::parse(self.expanded(&previous.response).as_bytes()).unwrap().unwrap();
             Report::on_sending(&parsed(&self.expanded(&previous.body), api, model)).with_usage(&usage)
@@ -166,10 +180,19 @@ impl Requests {
     }
 }
 
-fn parsed<'a>(body: &'a str, api: Api, model: &'a str) -> Request<'a> {
+fn parsed<'a>(body: &'a str, api: Option<Api>, column: &'a str) -> Request<'a> {
     let mut request = Request::parse_as(body.as_bytes(), api).unwrap_or_else(|error| panic!("{error} in {body}"));
+    let (model, host) = model_and_host(column);
     request.set_model(model);
+    if let Some(host) = host {
+        request.set_host(host);
+    }
     request
+}
+
+/// A column is headed `MODEL` or `MODEL@HOST`.
+fn model_and_host(column: &str) -> (&str, Option<&str>) {
+    column.split_once('@').map_or((column, None), |(model, host)| (model, Some(host)))
 }
 
 /// The start of a PNG file in base64, which is enough to tell its size.
@@ -219,7 +242,9 @@ impl Tables {
 
     fn models(&self) -> impl Iterator<Item = Model> {
         let names = self.tables.iter().flat_map(|table| &table.models);
-        names.map(|name| Catalogue::built_in().resolve(Some(name), None).into_owned())
+        names
+            .map(|column| model_and_host(column))
+            .map(|(name, host)| Catalogue::built_in().resolve_on(host, Some(name), None).into_owned())
     }
 
     /// Compares each figure with what `total` gives for its model and row.

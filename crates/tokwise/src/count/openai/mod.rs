@@ -8,6 +8,7 @@ mod typescript;
 mod updates;
 
 pub(super) use stored::stored_answer;
+pub(super) use typescript::declaration;
 
 use super::{Counter, Prompt, ShareKind, Tally};
 use crate::Api;

@@ -10,7 +10,7 @@ const RECURSION: usize = 1;
 const TYPES: &[&str] = &["string", "number", "integer", "boolean", "null", "array", "object"];
 const NUMBER_NOTES: &[&str] = &["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"];
 
-pub(super) fn declaration(tool: &Tool, is_chat: bool, counter: &Counter) -> String {
+pub(in crate::count) fn declaration(tool: &Tool, is_chat: bool, counter: &Counter) -> String {
     let name = tool.name.decode();
     let description = tool.description.decode();
     if tool.kind == ToolKind::Custom {
