@@ -378,8 +378,10 @@ pub(crate) struct Settings<'a> {
     pub has_task_budget: bool,
     /// JSON: more variables for an open model's chat template.
     pub template_arguments: &'a str,
-    /// The tool choice is `none`. Like the next two, it enters no fingerprint, since stored ones must stay as they are.
+    /// The tool choice is `none`. Like the next three, it enters no fingerprint, since stored ones must stay as they are.
     pub forbids_calls: bool,
+    /// A gateway's `reasoning` option asks for thinking, which the gateway spells in the vendor's way.
+    pub asks_for_thinking: bool,
     /// The request asks the template to keep the reasoning of earlier turns.
     pub keeps_reasoning: bool,
     /// JSON: the documents that Cohere's API takes beside the messages.

@@ -75,6 +75,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         reasoning: root.get("thinking").raw(),
         template_arguments: "",
         forbids_calls: choice.get("type").is("none"),
+        asks_for_thinking: super::chat::asks_for_thinking(root),
         keeps_reasoning: false,
         documents: "",
         has_task_budget: output.get("task_budget").exists(),

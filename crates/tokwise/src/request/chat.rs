@@ -11,6 +11,7 @@ const REASONING_FIELDS: [&str; 5] = ["reasoning_content", "reasoning", "reasonin
 pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
     openai::read_options(root, request)?;
     request.settings.template_arguments = root.get("chat_template_kwargs").raw();
+    request.settings.asks_for_thinking = asks_for_thinking(root);
     request.settings.keeps_reasoning = keeps_reasoning(root);
     if root.get("documents").items().next().is_some() {
         request.settings.documents = root.get("documents").raw();
@@ -24,6 +25,13 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     }
     request.caching.note_mark_on(root, Place::End);
     Ok(())
+}
+
+/// Whether the `reasoning` option of a gateway such as OpenRouter turns thinking on.
+pub(super) fn asks_for_thinking(root: Json) -> bool {
+    let option = root.get("reasoning");
+    let is_off = option.get("enabled").raw() == "false" || option.get("effort").is("none");
+    !is_off && ["enabled", "effort", "max_tokens"].iter().any(|key| option.get(key).exists())
 }
 
 /// Each host has its own switch for this.

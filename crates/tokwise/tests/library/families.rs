@@ -157,3 +157,13 @@ fn coheres_documents_are_counted() {
     let with_documents = merged(body.clone(), json!({"documents": [THOUGHT]}));
     assert!(gauge(&with_documents).tokens >= gauge(&body).tokens + THOUGHT_TOKENS);
 }
+
+#[test]
+fn a_gateways_reasoning_option_is_claudes_thinking() {
+    let plain = json!({"model": "anthropic/claude-sonnet-4.5", "messages": [{"role": "user", "content": "When?"}]});
+    let tokens = |options: Value| gauge(&merged(plain.clone(), options)).tokens;
+    let thinking = tokens(json!({"thinking": {"type": "enabled", "budget_tokens": 1024}}));
+    assert_eq!(tokens(json!({"reasoning": {"effort": "low"}})), thinking);
+    assert_eq!(tokens(json!({"reasoning": {"max_tokens": 1024}, "n": 1})), thinking);
+    assert_eq!(tokens(json!({"reasoning": {"effort": "none"}})), gauge(&plain).tokens);
+}

@@ -65,6 +65,7 @@ impl Writer<'_, '_, '_> {
         let conversation = self.prompt.conversation;
         let tokens = match &*reread(conversation.settings.reasoning, |thinking| thinking.get("type").word()) {
             "enabled" => self.constants.thinking_enabled,
+            "" if conversation.settings.asks_for_thinking => self.constants.thinking_enabled,
             "adaptive" if conversation.tools.is_empty() => self.constants.thinking_adaptive,
             _ => 0,
         };
