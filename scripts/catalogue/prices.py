@@ -71,7 +71,8 @@ def litellm_limits(entry: Json) -> Json:
 
 def litellm_factors(entry: Json) -> Json:
     factors = dict(entry.get("provider_specific_entry", {}))
-    factors |= {"regional": entry[key] for key in LITELLM_REGIONAL if key in entry}
+    if premium := next((entry[key] for key in LITELLM_REGIONAL if key in entry), None):
+        factors["regional"] = premium
     if (cheap := entry.get("off_peak_pricing")) and "input_cost_per_token" in entry:
         factors["off-peak"] = round(cheap["input_cost_per_token"] / entry["input_cost_per_token"], 4)
     return {name: spelled(Decimal(factor)) for name, factor in factors.items()}

@@ -80,7 +80,7 @@ impl Counting {
         let tokwise = self.load()?;
         let (tokenizer, is_estimate) = tokwise.tokenizer_for(&tokwise.catalogue().resolve(Some(name), None))?;
         if tokwise.catalogue().find(name).is_none() && self.tokenizer.is_none() {
-            output::warn(format!("{name} is not in the catalogue; estimating with {}", tokenizer.name()));
+            output::warn(format!("the catalogue has no tokenizer for {name}; estimating with {}", tokenizer.name()));
         }
         Ok((tokenizer, is_estimate))
     }

@@ -122,7 +122,7 @@ impl Engine {
         if let Some(limit) = image_limit {
             history = history.with_image_limit(limit);
         }
-        Ok(Measurement { history: Mutex::new(history), tokwise: self.tokwise.clone() })
+        Ok(Measurement { history: Mutex::new(history) })
     }
 
     /// Returns the body, the report and the new state.
@@ -183,7 +183,6 @@ impl Engine {
 #[pyclass(frozen, module = "tokwise._native")]
 pub struct Measurement {
     history: Mutex<tokwise::Measurement>,
-    tokwise: Tokwise,
 }
 
 #[pymethods]
@@ -200,10 +199,11 @@ impl Measurement {
         };
         let text = text.to_string_lossy();
         let images = images.iter().map(image).collect::<PyResult<Vec<_>>>()?;
-        let gauge = py
-            .detach(|| self.history.lock().unwrap_or_else(PoisonError::into_inner).with_draft(&text, &images))
-            .map_err(raise)?;
-        plain(py, &Priced::new(gauge, &self.tokwise, None, today()))
+        let priced = py.detach(|| {
+            let history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
+            Ok(Priced::new(history.with_draft(&text, &images)?, history.model(), None, today()))
+        });
+        plain(py, &priced.map_err(raise)?)
     }
 }
 

@@ -69,13 +69,11 @@ impl Api {
     }
 
     /// Whether a model of this vendor reads a body of this API as it is, and not as some server has rewritten it.
-    /// An open model's chat template takes Chat Completions.
     pub(crate) fn is_native_to(self, vendor: &str) -> bool {
         match self {
             Self::Anthropic => vendor == "anthropic",
             Self::Gemini => vendor == "google",
-            Self::OpenAiResponses => vendor == "openai",
-            Self::OpenAiChat => !matches!(vendor, "anthropic" | "google"),
+            Self::OpenAiChat | Self::OpenAiResponses => matches!(vendor, "openai" | "unknown"),
             Self::GeminiInteractions | Self::BedrockConverse | Self::Ollama => false,
         }
     }

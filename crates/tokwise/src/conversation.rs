@@ -27,6 +27,8 @@ pub struct Conversation<'a> {
     pub(crate) api: Option<Api>,
     pub(crate) model: Option<Cow<'a, str>>,
     pub(crate) host: Option<Cow<'a, str>>,
+    /// Ollama: the window that the request has its server set up.
+    pub(crate) window: Option<u64>,
     /// The system prompt, where the API keeps it apart from the messages.
     pub(crate) system: Option<Message<'a>>,
     pub(crate) tools: Vec<Tool<'a>>,

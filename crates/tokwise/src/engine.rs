@@ -96,13 +96,24 @@ impl Tokwise {
 
     /// The model that a conversation goes to, as its host serves it.
     pub fn model_of(&self, conversation: &Conversation) -> Cow<'_, Model> {
-        self.catalogue.resolve_on(conversation.host(), conversation.model(), conversation.api)
+        let mut model = self.catalogue.resolve_on(conversation.host(), conversation.model(), conversation.api);
+        if conversation.window.is_some() {
+            // Such a server shortens its answer, or the history, and refuses nothing.
+            model = Cow::Owned(Model {
+                window: conversation.window,
+                input_limit: None,
+                output_must_fit: false,
+                ..model.into_owned()
+            });
+        }
+        model
     }
 
     pub(crate) fn counter(&self, model: Cow<Model>) -> Result<Counter> {
         let model = model.into_owned();
         let (tokenizer, is_estimate) = self.tokenizer_for(&model)?;
-        let is_estimate = is_estimate || model.serving.is_translated;
+        // A tokenizer that was brought along has a template of its own, which no vendor's framing comes into.
+        let is_estimate = is_estimate || (model.serving.is_translated && tokenizer.encoding().is_some());
         Ok(Counter::new(model, self.catalogue.clone(), tokenizer, is_estimate, self.counts.clone()))
     }
 }

@@ -6,7 +6,7 @@ use rust_decimal::Decimal;
 use serde::Serialize;
 
 use crate::prune::{Cleared, PROVIDER_CLEARING_BETA, Pruned};
-use crate::{Catalogue, CostBasis, Gauge, Request, Result, Tokwise, Usage, UsageReading};
+use crate::{Catalogue, CostBasis, Gauge, Model, Request, Result, Tokwise, Usage, UsageReading};
 
 /// A gauge with its price.
 #[derive(Serialize)]
@@ -17,19 +17,17 @@ pub struct Priced {
     known: bool,
     #[serde(flatten)]
     pub gauge: Gauge,
-    pub host: Option<String>,
     /// At the list price, with nothing read from the cache.
     pub input_cost_usd: Option<Decimal>,
     label: String,
 }
 
 impl Priced {
-    pub fn new(gauge: Gauge, tokwise: &Tokwise, service: Option<&str>, day: Date) -> Self {
+    pub fn new(gauge: Gauge, model: &Model, service: Option<&str>, day: Date) -> Self {
         let mut usage = Usage::new(gauge.tokens, 0);
         usage.services.extend(service.map(Into::into));
-        let model = &tokwise.catalogue().resolve(gauge.model.as_deref(), gauge.api);
         let input_cost_usd = usage.input_cost(model, day);
-        Self { id: None, known: true, host: model.host.clone(), label: gauge.label(), gauge, input_cost_usd }
+        Self { id: None, known: true, label: gauge.label(), gauge, input_cost_usd }
     }
 }
 

@@ -1,12 +1,12 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 use tokwise::{Api, BatchLine, Image, Report, Request, Tokwise, Usage};
 
 use super::gauge_view;
-use crate::setup::Counting;
+use crate::setup::{Counting, HostName};
 use crate::{DONE, OVER_LIMIT, Status, UNUSABLE_INPUT, files, output};
 use tokwise::results::Priced;
 
@@ -47,15 +47,14 @@ pub struct Gauge {
 /// How to read a body.
 #[derive(clap::Args)]
 pub struct Reading {
-    /// anthropic, openai-chat, openai-responses or gemini [default: by the body's shape]
+    /// anthropic, openai-chat, openai-responses, gemini, gemini-interactions, bedrock-converse or ollama [default: by the body's shape]
     #[arg(long)]
     api: Option<Api>,
     /// In place of the body's model
     #[arg(long)]
     model: Option<String>,
-    /// Who serves the model, such as bedrock, vertex or openrouter; `tokwise models --hosts` lists them
-    #[arg(long)]
-    host: Option<String>,
+    #[command(flatten)]
+    host: HostName,
 }
 
 impl Reading {
@@ -67,8 +66,8 @@ impl Reading {
         if let Some(model) = &self.model {
             request.set_model(model.clone());
         }
-        if let Some(host) = &self.host {
-            request.set_host(host.clone());
+        if let Some(host) = self.host.get() {
+            request.set_host(host.to_owned());
         }
         request
     }
@@ -145,7 +144,7 @@ impl Gauge {
             history = history.with_image_limit(limit);
         }
         let gauge = history.with_draft(self.draft.as_deref().unwrap_or_default(), &shared.images)?;
-        Ok(Priced::new(gauge, &shared.tokwise, is_batched.then_some("batch"), crate::setup::today()))
+        Ok(Priced::new(gauge, history.model(), is_batched.then_some("batch"), crate::setup::today()))
     }
 
     fn verdict(&self, gauge: &tokwise::Gauge) -> Result<Status> {
@@ -159,18 +158,12 @@ impl Gauge {
 
     fn batch(&self, file: &[u8], shared: &Shared) -> Result<Status> {
         let (mut rows, mut total, mut failures, mut status) = (Vec::new(), gauge_view::Total::default(), 0usize, DONE);
-        let lines = file.split(|&byte| byte == b'\n').zip(1..);
-        for (line, number) in lines
-            .filter(|(line, _)| !line.trim_ascii().is_empty() && line.trim_ascii() != tokwise::json::BYTE_ORDER_MARK)
-        {
+        for (number, line) in files::filled_lines(file) {
             let BatchLine { id, request, .. } = BatchLine::parse(line, self.reading.api);
             let place = format!("{}:{number}", files::name(&self.request));
             let priced = request
                 .and_then(|request| self.gauge(&self.reading.with_model(request), shared, true))
-                .map_err(|error| match error {
-                    tokwise::Error::Syntax { column, cause, .. } => anyhow!("{place}: column {column}: {cause}"),
-                    other => anyhow!("{place}: {other}"),
-                });
+                .map_err(|error| files::error_on_line(&self.request, number, error));
             let verdict = match priced {
                 Ok(mut priced) => {
                     let verdict = self.verdict(&priced.gauge).context(place);
@@ -206,7 +199,7 @@ impl Gauge {
 }
 
 /// The fields of a gauge's JSON that are null where nobody could count.
-const UNKNOWN_FIELDS: &str = "api model tokenizer tokens history_tokens tool_tokens turn_tool_tokens draft_tokens \
+const UNKNOWN_FIELDS: &str = "api model host tokenizer tokens history_tokens tool_tokens turn_tool_tokens draft_tokens \
     is_estimate history_is_reported stale window reserved_output_tokens room images draft_images uncounted_images \
     image_limit too_many_images uncounted shares input_cost_usd label";
 

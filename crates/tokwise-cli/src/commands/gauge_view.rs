@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rust_decimal::Decimal;
 use tokwise::prune::Options;
-use tokwise::{Encoding, Gauge, Request, Share, ShareKind, Tokwise, grouped};
+use tokwise::{Encoding, Gauge, Model, Request, Share, ShareKind, Tokwise, grouped};
 
 use crate::output::{BOLD, DIM, RED, YELLOW, bar, counted, dollars, plain, styled, table};
 use tokwise::results::Priced;
@@ -12,16 +12,20 @@ const LARGEST_SHARES: usize = 8;
 
 pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<String> {
     let gauge = &priced.gauge;
+    let model = tokwise.model_of(request);
     let mark = if gauge.is_estimate { "~" } else { "" };
     // A chat template gives only the total, which is shared out among the parts.
     let part_mark = if gauge.tokenizer.parse::<Encoding>().is_ok() { mark } else { "~" };
     let mut lines = vec![format!(
         "{} {}",
         styled(BOLD, plain(gauge.model.as_deref().unwrap_or("no model named"))),
-        styled(DIM, request.api())
+        styled(
+            DIM,
+            plain(gauge.host.as_ref().map_or(request.api().to_string(), |host| format!("{} on {host}", request.api())))
+        )
     )];
     lines.push(gauge.fill().map(|fill| bar(fill, 30) + " ").unwrap_or_default() + &styled(BOLD, plain(gauge.label())));
-    lines.push(styled(DIM, plain(basis(gauge, tokwise))));
+    lines.push(styled(DIM, plain(basis(gauge, &model, tokwise))));
     lines.extend([String::new(), shares(gauge, part_mark), String::new()]);
 
     let mut fact = |name: &str, text: String| lines.push(format!("{}{text}", styled(DIM, format!("{name:<13}"))));
@@ -34,6 +38,9 @@ pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<S
         "Input price",
         match priced.input_cost_usd {
             Some(cost) => format!("{mark}{} uncached, at the list prices of {}", dollars(Some(cost)), catalogue.date()),
+            None if model.host.is_none() && gauge.model.is_some() => {
+                "unknown; --host names who serves the model".into()
+            }
             None => "unknown".into(),
         },
     );
@@ -83,9 +90,8 @@ fn reserved_output(gauge: &Gauge) -> Option<String> {
     Some(if gauge.tokens > room { styled(RED, text + ": the provider will refuse this request") } else { text })
 }
 
-fn basis(gauge: &Gauge, tokwise: &Tokwise) -> String {
-    let model = tokwise.catalogue().resolve(gauge.model.as_deref(), gauge.api);
-    let error = match tokwise.catalogue().accuracy(&model).filter(|_| model.tokenizer == gauge.tokenizer) {
+fn basis(gauge: &Gauge, model: &Model, tokwise: &Tokwise) -> String {
+    let error = match tokwise.catalogue().accuracy(model).filter(|_| model.tokenizer == gauge.tokenizer) {
         Some(measured) => {
             let p95 = measured.p95_error_percent;
             let bound = if p95 > 0.0 { format!(", 95 % within {p95} %") } else { String::new() };
@@ -94,6 +100,9 @@ fn basis(gauge: &Gauge, tokwise: &Tokwise) -> String {
                 measured.exact_percent,
                 grouped(measured.requests)
             )
+        }
+        None if tokwise.catalogue().has_fitted_template(model) => {
+            format!("in the fitted template {}; docs/families.md has its error", model.framing)
         }
         None => "its error for this model is not measured".into(),
     };

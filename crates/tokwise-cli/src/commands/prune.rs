@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use tokwise::cache::Lifetime;
+use tokwise::grouped;
 use tokwise::prune::{Options, Reason, State};
-use tokwise::{Api, grouped};
 
 use super::gauge::Reading;
 use crate::setup::Counting;
@@ -142,20 +142,20 @@ impl Prune {
             self.state.as_ref().map(|path| read_state(path).with_context(|| files::name(path))).transpose()?;
 
         let pruned = tokwise.prune(&request, &options, state.as_mut())?;
-        if self.unbound && tokwise.catalogue().resolve(request.model(), Some(request.api())).prefix_bound {
+        if self.unbound && tokwise.model_of(&request).prefix_bound {
             output::warn(
                 "this model binds its reasoning to the history, so the provider may answer 400 or drop that reasoning",
             );
         }
         if (options.provider_clearing && !pruned.plan.is_left_to_provider())
-            || (options.mark_lifetime.is_some() && request.api() != Api::Anthropic)
+            || (options.mark_lifetime.is_some() && !request.api().has_own_marks())
         {
             output::warn(
                 "--provider-clearing and --cache-ttl apply only to Anthropic's requests, and the first not beside `compaction`",
             );
         }
         let mut report = PruneReport::new(&tokwise, &request, &pruned)?.with_hint(self.hint(pruned.plan.reason()));
-        let ttl = self.tuning.cache_ttl.as_ref().filter(|_| request.api() == Api::Anthropic);
+        let ttl = self.tuning.cache_ttl.as_ref().filter(|_| request.api().has_own_marks());
         report.notes.extend(ttl.map(|ttl| format!("any cache marks of the request now have a lifetime of {ttl}")));
 
         // The state goes first: an edit that is sent but not remembered would be undone next time.

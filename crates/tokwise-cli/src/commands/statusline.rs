@@ -34,7 +34,7 @@ impl Statusline {
             ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"].map(|key| usage.get(key));
         let stated = parts.iter().filter(|part| part.exists()).map(|part| part.count());
         let tokens = stated.sum::<Option<u64>>().filter(|&tokens| tokens > 0);
-        let listed = || self.catalogue.load().ok()?.catalogue().find(&model.get("id").word())?.max_input();
+        let listed = || self.catalogue.load().ok()?.catalogue().find_on(None, &model.get("id").word())?.max_input();
         let window = context.get("context_window_size").count().filter(|&size| size > 0).or_else(listed);
         let fill = tokens.zip(window).map(|(tokens, window)| tokens as f64 / window as f64);
 

@@ -130,7 +130,8 @@ impl Metrics {
             Api::OpenAiChat | Api::OpenAiResponses => ("chat", "openai"),
             _ => ("other", "other"),
         };
-        let model = self.catalogue.find(&outcome.model).map_or("other", |model| &model.name);
+        let listed = self.catalogue.find_on(outcome.host.as_deref(), &outcome.model);
+        let model = listed.as_ref().map_or("other", |model| &model.name);
         let mut labels: Labels =
             vec![("gen_ai_operation_name", operation.into()), ("gen_ai_provider_name", provider.into())];
         labels.push(("gen_ai_response_model", model.replace(['"', '\\', '\n'], "_")));

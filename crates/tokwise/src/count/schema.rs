@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
-use crate::json::{Json, Kind};
+use crate::json::{Json, Kind, reread};
 
 /// Inlining may multiply a schema's bytes by this much. Real schemas stay far below; hostile ones double at each level.
 const MOST_GROWTH: usize = 32;
@@ -12,6 +12,11 @@ const LEAST_BUDGET: usize = 64 << 10;
 const DEEPEST: usize = 64;
 /// Each open reference also deepens the recursion of whoever walks the schema.
 const MOST_OPEN_REFERENCES: usize = 16;
+
+/// The schema in a request's response format. Converse holds it as a string of JSON.
+pub(super) fn in_format(format: &str) -> Cow<'_, str> {
+    reread(format, |json| json.get("schema").str().unwrap_or(json.get("schema").or(json).raw().into()))
+}
 
 pub(super) struct Schemas<'d, 'a> {
     root: Json<'d, 'a>,

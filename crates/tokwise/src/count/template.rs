@@ -64,7 +64,7 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
             ShownTools::Callable => !settings.forbids_calls && !is_passed_over,
         };
         // A template cannot put off a definition, so a deferred tool is shown like any other.
-        is_offered && tool.kind != ToolKind::Server
+        is_offered && !matches!(tool.kind, ToolKind::Server | ToolKind::Namespace)
     }
 
     fn definition(&self, tool: &Tool) -> i64 {
@@ -84,8 +84,7 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
         if format.is_empty() || !self.constants.shows_schema {
             return 0;
         }
-        let schema = reread(format, |json| json.get("schema").or(json).raw());
-        self.constants.schema + self.counter.compact_json(schema)
+        self.constants.schema + self.counter.compact_json(&super::schema::in_format(format))
     }
 
     fn history(&self, tally: &mut Tally<'a>) {
@@ -104,6 +103,9 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
             }
             for each in self.prompt.results(index) {
                 tally.add_result(index, each.tool, self.result(each.result));
+            }
+            if message.has_update() {
+                tally.add_update(index, self.tools(&message.added_tools().collect::<Vec<_>>()));
             }
             if index >= reasoning_is_read_from {
                 self.add_reasoning(index, tally);

@@ -4,7 +4,7 @@ use super::report::{Anchor, Answer};
 use super::{Gauge, Report, Share, ShareKind};
 use crate::conversation::{Content, Message, Role, ToolKind, texts};
 use crate::count::{Counter, Portion, Prompt, Size, Tally, draft_tokens};
-use crate::{Conversation, Image, Result, Tokwise};
+use crate::{Api, Conversation, Image, Model, Result, Tokwise};
 
 /// A history that has been measured once. A draft on top of it costs only its own counting.
 ///
@@ -92,6 +92,7 @@ impl Tokwise {
         let mut history = Gauge {
             api: conversation.api,
             model: conversation.model().map(Into::into),
+            host: model.host.clone().or(conversation.host().map(Into::into)),
             tokenizer: counter.tokenizer.name().into(),
             tokens: history_tokens,
             history_tokens,
@@ -148,7 +149,11 @@ fn servers_differ(conversation: &Conversation, local: Option<usize>) -> bool {
     let has_several_texts = |message: &Message| {
         texts(&message.parts).count() > 1 || message.results().any(|result| result.texts().count() > 1)
     };
-    is_prefilled || conversation.system.iter().filter(|_| local.is_none()).chain(new).any(has_several_texts)
+    // A template takes Chat Completions, and each server has its own way of turning another API's body into that.
+    let is_rewritten = conversation.api.is_some_and(|api| api != Api::OpenAiChat);
+    is_rewritten
+        || is_prefilled
+        || conversation.system.iter().filter(|_| local.is_none()).chain(new).any(has_several_texts)
 }
 
 fn shares(tally: &Tally) -> Vec<Share> {
@@ -249,6 +254,11 @@ impl Measurement {
         self.history.image_limit = Some(images);
         self.history.check_images();
         self
+    }
+
+    /// The model that it was measured for, as its host serves it.
+    pub fn model(&self) -> &Model {
+        &self.counter.model
     }
 
     /// The history alone.

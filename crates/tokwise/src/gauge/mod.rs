@@ -19,6 +19,8 @@ pub struct Gauge {
     pub api: Option<Api>,
     /// The model, as it was named.
     pub model: Option<String>,
+    /// Who serves it, where that was stated or its name tells.
+    pub host: Option<String>,
     /// The tokenizer that counted.
     pub tokenizer: String,
     /// History plus draft: the `input_tokens` that the provider will report.

@@ -24,7 +24,8 @@ impl Asked {
         let name = names::cleaned(&name[..name.floor_char_boundary(LONGEST_NAME)]);
         let (prefixed, name) = split_host(name.strip_prefix("gateway/").unwrap_or(&name), stated);
         let host = stated.or(prefixed).or_else(|| Host::of_name(name));
-        Self { host, region: region.filter(|region| stated.is_some() && region != NO_REGION), name: name.to_owned() }
+        let region = region.filter(|_| stated.is_some()).or_else(|| region_in(name, host?).map(Into::into));
+        Self { host, region: region.filter(|region| region != NO_REGION), name: name.to_owned() }
     }
 
     /// The name, and then the same without a router's variant.
@@ -45,6 +46,8 @@ impl Asked {
         let (offers, region) = (host.offers(), self.region.as_deref());
         let offer = self.spellings().find_map(|name| offers.named(region, name));
         let offer = offer.or_else(|| offers.nearest(region, self.plainest()));
+        // A price list may leave out the precision that the host runs a model at.
+        let offer = offer.or_else(|| offers.nearest(region, self.plainest().strip_suffix("-fp8")?));
         // A host may know a vendor's model only by another of its names, such as a dated one.
         let by_other_name = || {
             let model = listed.filter(|_| names::split_scope(&self.name).0.is_empty())?;
@@ -57,6 +60,12 @@ impl Asked {
     pub fn is_for_a_gateway(&self) -> bool {
         self.name.split_once('/').and_then(|(first, _)| Host::named(first)).is_some()
     }
+}
+
+/// LiteLLM puts a region before a name, and Hugging Face puts the host that it is to pass a request to behind one.
+fn region_in<'n>(name: &'n str, host: &'static Host) -> Option<&'n str> {
+    let words = [name.split_once('/').map(|(first, _)| first), name.rsplit_once(':').map(|(_, last)| last)];
+    words.into_iter().flatten().find(|word| host.offers().has_region(word))
 }
 
 /// Frameworks put the host before a name, as in `bedrock/NAME` and `groq:NAME`.

@@ -194,7 +194,9 @@ impl Model {
 
     /// Applies what the place or the name says of the price.
     fn price_for(&mut self, asked: &Asked) {
-        let premium = self.price_factors.get(REGIONAL).filter(|_| asked.region.is_some()).copied();
+        // A vendor's premium is for its own regions, and not for those of a host that lists no price.
+        let is_hosts_price = self.serving.has_own_prices || asked.host.is_some_and(|host| host.name == self.vendor);
+        let premium = self.price_factors.get(REGIONAL).filter(|_| is_hosts_price && asked.region.is_some()).copied();
         let factor = if asked.name.ends_with(FREE) { Some(Decimal::ZERO) } else { premium };
         if asked.host.is_some_and(Host::is_local) {
             self.prices.clear();

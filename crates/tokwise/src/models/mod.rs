@@ -137,7 +137,17 @@ impl Catalogue {
 
     /// The measured error of counting for a model with its own tokenizer, where there is a measurement.
     pub fn accuracy(&self, model: &Model) -> Option<Accuracy> {
-        self.0.accuracy.get(&model.tokenizer).copied().filter(|_| !model.tokenizer_is_assumed)
+        self.0
+            .accuracy
+            .get(&model.tokenizer)
+            .copied()
+            .filter(|_| !model.tokenizer_is_assumed && !model.serving.is_translated)
+    }
+
+    /// Whether a model's framing stands for the chat template of a family that has no built-in tokenizer.
+    #[doc(hidden)]
+    pub fn has_fitted_template(&self, model: &Model) -> bool {
+        self.0.framings.get(&model.framing).is_some_and(|framing| matches!(framing.get(), Framing::Template(_)))
     }
 
     fn family(&self, name: &str) -> Option<&Family> {

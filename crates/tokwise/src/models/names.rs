@@ -38,7 +38,7 @@ pub(super) fn split_scope(name: &str) -> (Vec<&str>, &str) {
 pub(super) fn bare(name: &str) -> String {
     let name = cleaned(name);
     let (scope, rest) = split_scope(&name);
-    let is_hosted = !scope.is_empty() || rest.contains('@');
+    let is_hosted = !scope.is_empty() || rest.contains('@') || rest.ends_with(":0");
     let is_revision = |word: &str| word.strip_prefix('v').is_some_and(|number| number.starts_with(char::is_numeric));
     let words = rest.split(['-', '@']).enumerate();
     let words = words.filter(|&(index, word)| !(is_hosted && index > 0 && (is_revision(word) || word == "default")));

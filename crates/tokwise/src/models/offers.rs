@@ -54,6 +54,10 @@ impl Offers {
         self.0.iter().filter(move |offer| offer.region.is_none() || offer.region == region)
     }
 
+    pub fn has_region(&self, region: &str) -> bool {
+        self.0.iter().any(|offer| offer.region == Some(region))
+    }
+
     pub fn named(&self, region: Option<&str>, name: &str) -> Option<&Offer> {
         // A region's lines come after the host's own, and replace them.
         self.all(region).filter(|offer| offer.names().any(|own| own == name)).last()

@@ -92,6 +92,7 @@ fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
         schema: spec.get("inputSchema").get("json").expect(&[Kind::Object, Kind::Null])?.raw(),
         raw: spec.raw(),
         kind: ToolKind::Function,
+        namespace: None,
     })
 }
 
@@ -117,6 +118,7 @@ fn block<'a>(json: Json<'_, 'a>) -> Result<Content<'a>> {
             name: value.require_text("name")?,
             arguments: value.get("input").raw().into(),
             is_stored: false,
+            namespace: None,
         }),
         "toolResult" if !value.get("type").exists() => Content::Result(Box::new(ToolResult {
             id: value.expect(&[Kind::Object])?.get("toolUseId").optional_text()?,

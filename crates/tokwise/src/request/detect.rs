@@ -77,11 +77,12 @@ fn is_interaction(root: Json) -> bool {
         let is_through_a_gateway = model.trim_start_matches("models/").contains('/');
         !is_through_a_gateway && Catalogue::built_in().usual_api(&model) == Some(Api::Gemini)
     };
+    let openais = ["instructions", "previous_response_id", "max_output_tokens", "reasoning", "text", "include"];
+    let is_openais_tool = |tool: Json| matches!(&*tool.get("type").word(), "namespace" | "custom");
+    let is_responses = has_any(root, &openais) || root.get("tools").items().any(is_openais_tool);
     has_any(root, &["system_instruction", "previous_interaction_id", "generation_config", "agent"])
-        || !has_any(
-            root,
-            &["instructions", "previous_response_id", "max_output_tokens", "reasoning", "text", "include"],
-        ) && (root.get("input").one_or_many().any(is_step) || root.get("input").text().is_some() && is_googles())
+        || !is_responses
+            && (root.get("input").one_or_many().any(is_step) || root.get("input").text().is_some() && is_googles())
 }
 
 fn by_fields(root: Json) -> Option<Api> {

@@ -20,7 +20,10 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
 
     for json in root.require("input", INPUT)?.one_or_many() {
         let (role, parts) = step(json)?;
-        match request.messages.last_mut().filter(|last| last.role == role) {
+        // What the user says after results is a turn of its own.
+        let are_results = matches!(parts.first(), Some(Content::Result(_)));
+        let goes_on = |last: &&mut Message| last.role == role && last.results().next().is_some() == are_results;
+        match request.messages.last_mut().filter(goes_on) {
             Some(last) => last.parts.extend(parts),
             None => request.messages.push(Message::new(role, parts)),
         }
@@ -41,6 +44,7 @@ fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
         schema: json.get("parameters").raw(),
         raw: json.raw(),
         kind: if json.get("defer_loading").is_true() { ToolKind::Deferred } else { ToolKind::Function },
+        namespace: None,
     })
 }
 
@@ -100,6 +104,7 @@ fn part<'a>(json: Json<'_, 'a>) -> Result<Content<'a>> {
             name: json.require_text("name")?,
             arguments: json.get("arguments").raw().into(),
             is_stored: false,
+            namespace: None,
         }),
         "function_result" => Content::Result(Box::new(result(json)?)),
         other if is_server_tool(other) => Content::Opaque("server-tool".into(), json.raw()),

@@ -23,6 +23,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         }
     }
     // A schema in `format` only steers decoding, so it is no part of the prompt.
+    request.window = root.get("options").get("num_ctx").count().filter(|&tokens| tokens > 0);
     request.most_output = root.get("options").get("num_predict").count();
     Ok(())
 }
@@ -35,6 +36,7 @@ fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
         schema: function.get("parameters").expect(&[Kind::Object, Kind::Null])?.raw(),
         raw: json.raw(),
         kind: ToolKind::Function,
+        namespace: None,
     })
 }
 
@@ -54,6 +56,7 @@ fn message<'a>(json: Json<'_, 'a>) -> Result<Message<'a>> {
             name: function.require_text("name")?,
             arguments: arguments.text().unwrap_or(arguments.raw().into()),
             is_stored: false,
+            namespace: None,
         }));
     }
     let plain_reasoning = json.get("thinking").optional_text()?.into_iter().filter(|text| !text.is_empty()).collect();

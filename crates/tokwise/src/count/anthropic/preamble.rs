@@ -2,6 +2,7 @@
 
 use super::{GAP, GAP_TOKENS, Writer};
 use crate::conversation::{Tool, ToolChoice, texts};
+use crate::count::schema::in_format;
 use crate::count::{ShareKind, Tally};
 use crate::json::{Style, Text, reread};
 
@@ -56,7 +57,7 @@ impl Writer<'_, '_, '_> {
         }
         let schema = self.counter.rendered("schema", [format.into()], || {
             let style = Style { indented: true, ..Style::SPACED };
-            self.counter.fresh_inline(&reread(format, |format| style.write(format.get("schema"))))
+            self.counter.fresh_inline(&reread(&in_format(format), |schema| style.write(schema)))
         });
         Some(self.constants.schema + schema)
     }
