@@ -2,6 +2,7 @@
 
 mod books;
 mod core;
+mod hosts;
 mod open_model;
 #[cfg(unix)]
 mod run;

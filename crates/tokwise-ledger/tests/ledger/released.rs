@@ -47,7 +47,7 @@ fn assert_sums_as_the_release_did(ledger: &Ledger, sums: PathBuf) {
 /// The default threshold finds nothing to clear in these requests, so only their stored records can.
 fn assert_knows_its_conversations(ledger: &Ledger, release: &Path) {
     let watcher = Watcher::new(Tokwise::new(), Options::threshold()).with_store(Arc::new(ledger.clone()));
-    for api in Api::ALL {
+    for api in Api::ALL.iter().filter(|api| release.join(api.name()).exists()) {
         let body = std::fs::read(release.join(api.name()).join("request.json")).unwrap();
         let outgoing = watcher.send(&Request::parse(&body).unwrap(), jiff::Timestamp::now()).unwrap();
         assert_eq!(outgoing.pending.cleared_results(), 1, "{api}");

@@ -79,7 +79,7 @@ fn request(model: &str, team: &str, saved: &str) -> Entry {
     let mut labels = Labels::default();
     usage.model = Some(model.into());
     labels.add(&format!("team.name={team}")).unwrap();
-    let mut outcome = Outcome::untouched(usage, Catalogue::built_in(), Timestamp::UNIX_EPOCH);
+    let mut outcome = Outcome::untouched(usage, &Default::default(), Catalogue::built_in(), Timestamp::UNIX_EPOCH);
     outcome.saved_tokens = 7;
     outcome.saved_usd = saved.parse().ok();
     Entry::request(Api::OpenAiChat, &outcome).labelled(&labels)

@@ -114,3 +114,24 @@ fn a_request_that_is_refused_for_our_marks_goes_again_without_them_and_the_clien
     assert_eq!(Vec::from_iter(upstream.seen().iter().map(has_marks)), [false, true, false, false]);
     assert_eq!(rig.end().books.requests, 3);
 }
+
+#[test]
+fn a_ping_to_a_cloud_goes_to_the_path_without_a_stream() {
+    let vertex = "/v1/projects/p/locations/global/publishers/anthropic/models/claude-opus-4-6";
+    let bedrock = "/model/global.anthropic.claude-opus-4-6-v1";
+    let paths = [
+        (format!("{vertex}:streamRawPredict"), format!("{vertex}:rawPredict")),
+        (format!("{bedrock}/invoke-with-response-stream"), format!("{bedrock}/invoke")),
+    ];
+    let ping_once = |(streaming, whole): (String, String)| {
+        let upstream = provider(|_| false);
+        let rig = Rig::keeping(&upstream, LIFETIME.as_secs());
+        let mut body = streamed();
+        body.as_object_mut().unwrap().remove("model");
+        rig.post(&streaming, &["authorization: Bearer made-up"], body.to_string());
+        let ping = crate::rig::eventually(|| upstream.seen().into_iter().find(is_ping));
+        assert_eq!(ping.second_word(), whole);
+        rig.end();
+    };
+    std::thread::scope(|scope| paths.into_iter().for_each(|paths| _ = scope.spawn(|| ping_once(paths))));
+}

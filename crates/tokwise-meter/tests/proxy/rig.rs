@@ -26,6 +26,7 @@ pub struct Rig {
 pub struct Ended {
     pub books: Measured,
     pub sessions: Vec<Row<Measured>>,
+    pub hosts: Vec<Row<Measured>>,
     pub notices: Vec<String>,
 }
 
@@ -81,6 +82,12 @@ impl Rig {
         Message::read(&wire::send(self.proxy.address(), path, headers, body.as_ref()))
     }
 
+    pub fn get(&self, path: &str) -> Message {
+        let mut stream = TcpStream::connect(self.proxy.address()).unwrap();
+        write!(stream, "GET {path} HTTP/1.1\r\nhost: proxy\r\n\r\n").unwrap();
+        Message::read(&stream)
+    }
+
     /// Posts a request to Anthropic's API.
     pub fn ask(&self, body: &Value) -> Message {
         self.post("/v1/messages", &[], body.to_string())
@@ -88,11 +95,7 @@ impl Rig {
 
     /// The metrics, once they have this text. A request is counted only after the client has its answer.
     pub fn metrics_with(&self, text: &str) -> String {
-        eventually(|| {
-            let mut stream = TcpStream::connect(self.proxy.address()).unwrap();
-            stream.write_all(b"GET /metrics HTTP/1.1\r\nhost: proxy\r\n\r\n").unwrap();
-            Some(Message::read(&stream).text()).filter(|metrics| metrics.contains(text))
-        })
+        eventually(|| Some(self.get("/metrics").text()).filter(|metrics| metrics.contains(text)))
     }
 
     pub fn wait_for_notice(&self, text: &str) {
@@ -112,7 +115,9 @@ impl Rig {
         let mut query = Query::default();
         query.by = Some(By::Session);
         let savings = ledger.savings(&query).unwrap();
-        Ended { books: savings.measured, sessions: savings.measured_rows, notices }
+        query.by = Some(By::Host);
+        let hosts = ledger.savings(&query).unwrap().measured_rows;
+        Ended { books: savings.measured, sessions: savings.measured_rows, hosts, notices }
     }
 }
 

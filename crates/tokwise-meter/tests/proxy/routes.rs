@@ -54,8 +54,8 @@ fn each_kind_of_model_call_that_passes_unmetered_gets_one_warning() {
     let upstream = Upstream::sending(answer());
     let rig = Rig::measuring(&upstream);
     let paths = [
-        "/model/a/converse",
-        "/model/b/invoke",
+        "/v1/audio/speech",
+        "/v1/audio/translations",
         "/v1/embeddings",
         "/v1/embeddings",
         "/v1/files",
@@ -63,7 +63,7 @@ fn each_kind_of_model_call_that_passes_unmetered_gets_one_warning() {
     ];
     paths.iter().for_each(|path| assert_eq!(rig.post(path, &[], "{}").second_word(), "200"));
     let ended = rig.end();
-    let [bedrock, embeddings] = &ended.notices[..] else { panic!("{:?}", ended.notices) };
-    assert!(bedrock.contains("Bedrock") && embeddings.contains("embeddings pass unmetered"));
+    let [audio, embeddings] = &ended.notices[..] else { panic!("{:?}", ended.notices) };
+    assert!(audio.contains("audio models") && embeddings.contains("embeddings pass unmetered"));
     assert_eq!(ended.books.requests, 0);
 }

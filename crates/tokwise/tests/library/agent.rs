@@ -52,7 +52,9 @@ pub fn prune_with(tokwise: &Tokwise, body: &Value, options: &Options, state: &mu
 /// The text of each result in a body of any API.
 pub fn results_in(value: &Value) -> Vec<String> {
     let is_result = value["type"] == "tool_result" || value["role"] == "tool";
-    match (value, if is_result { &value["content"] } else { &value["output"] }) {
+    let others = [&value["output"], &value["result"], &value["toolResult"]["content"][0]["text"]];
+    let payload = others.into_iter().find(|payload| payload.is_string()).unwrap_or(&Value::Null);
+    match (value, if is_result { &value["content"] } else { payload }) {
         (_, Value::String(text)) => vec![text.clone()],
         (Value::Array(items), _) => items.iter().flat_map(results_in).collect(),
         (Value::Object(members), _) => members.values().flat_map(results_in).collect(),

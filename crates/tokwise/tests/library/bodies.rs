@@ -34,6 +34,9 @@ pub fn body(api: Api, steps: &[Step]) -> Value {
         Api::Anthropic => json!({"model": "claude-opus-4-6", "system": "Be brief.", "messages": messages}),
         Api::OpenAiChat => json!({"model": "gpt-4o", "messages": messages}),
         Api::OpenAiResponses => json!({"model": "gpt-4o", "instructions": "Be brief.", "input": messages}),
+        Api::GeminiInteractions => json!({"model": "gemini-2.5-flash", "input": messages}),
+        Api::BedrockConverse => json!({"modelId": "us.anthropic.claude-opus-4-6-v1", "messages": messages}),
+        Api::Ollama => json!({"model": "qwen3:4b", "options": {}, "messages": messages}),
         _ => json!({"model": "gemini-2.5-flash", "contents": messages}),
     }
 }
@@ -49,6 +52,16 @@ fn messages(api: Api, id: &str, step: &Step) -> Vec<Value> {
     let (name, input, output) = match (step, api) {
         (Step::User(text), Api::Gemini) => return vec![json!({"role": "user", "parts": [{"text": text}]})],
         (Step::Answer(text), Api::Gemini) => return vec![json!({"role": "model", "parts": [{"text": text}]})],
+        (Step::User(text), Api::GeminiInteractions) => {
+            return vec![json!({"type": "user_input", "content": [{"type": "text", "text": text}]})];
+        }
+        (Step::Answer(text), Api::GeminiInteractions) => {
+            return vec![json!({"type": "model_output", "content": [{"type": "text", "text": text}]})];
+        }
+        (Step::User(text), Api::BedrockConverse) => return vec![json!({"role": "user", "content": [{"text": text}]})],
+        (Step::Answer(text), Api::BedrockConverse) => {
+            return vec![json!({"role": "assistant", "content": [{"text": text}]})];
+        }
         (Step::User(text), _) => return vec![json!({"role": "user", "content": text})],
         (Step::Answer(text), _) => return vec![json!({"role": "assistant", "content": text})],
         (Step::Tool(name, path, output), _) => (name, json!({"path": path}), output),
@@ -65,6 +78,18 @@ fn messages(api: Api, id: &str, step: &Step) -> Vec<Value> {
         Api::OpenAiResponses => vec![
             json!({"type": "function_call", "call_id": id, "name": name, "arguments": input.to_string()}),
             json!({"type": "function_call_output", "call_id": id, "output": output}),
+        ],
+        Api::GeminiInteractions => vec![
+            json!({"type": "function_call", "id": id, "name": name, "arguments": input}),
+            json!({"type": "function_result", "call_id": id, "result": output}),
+        ],
+        Api::BedrockConverse => vec![
+            json!({"role": "assistant", "content": [{"toolUse": {"toolUseId": id, "name": name, "input": input}}]}),
+            json!({"role": "user", "content": [{"toolResult": {"toolUseId": id, "content": [{"text": output}]}}]}),
+        ],
+        Api::Ollama => vec![
+            json!({"role": "assistant", "tool_calls": [{"function": {"name": name, "arguments": input}}]}),
+            json!({"role": "tool", "tool_name": name, "content": output}),
         ],
         _ => vec![
             json!({"role": "model", "parts": [{"functionCall": {"name": name, "args": input}}]}),

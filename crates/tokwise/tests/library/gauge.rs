@@ -57,7 +57,8 @@ fn an_answer_under_another_name_is_used_as_far_as_the_two_models_count_alike() {
         ("another tokenizer", "gpt-4", "gpt-4o", Some(Stale::ModelChanged), false),
     ];
     for (name, asked, answered, stale, is_estimate) in cases {
-        let request = json!({"model": asked, "input": "Hi"});
+        let history = if asked.starts_with("gemini") { "contents" } else { "input" };
+        let request = json!({"model": asked, history: "Hi"});
         let got = anchored(&request, json!({"model": answered, "usage": {"input_tokens": REPORTED}}), &request);
         assert_eq!(
             (got.stale, got.tokens == REPORTED, got.is_estimate),

@@ -11,9 +11,11 @@ use crate::bodies::chars;
 fn samples() -> Vec<PathBuf> {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures");
     let releases = fixtures.read_dir().unwrap().map(|release| release.unwrap().path());
-    let samples: Vec<_> =
-        releases.flat_map(|release| Api::ALL.iter().map(move |api| release.join(api.name()))).collect();
-    assert!(!samples.is_empty());
+    let samples: Vec<_> = releases
+        .flat_map(|release| Api::ALL.iter().map(move |api| release.join(api.name())))
+        .filter(|sample| sample.exists())
+        .collect();
+    assert!(samples.len() >= 4, "the first release had four APIs");
     samples
 }
 
