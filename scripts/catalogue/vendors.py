@@ -20,7 +20,7 @@ def from_litellm(price_list: Json) -> dict[str, Json]:
     for key, entry in sorted(price_list.items()):
         name, vendor = key.removeprefix("gemini/"), VENDORS.get(entry.get("litellm_provider"))
         if vendor and entry.get("mode") in ("chat", "responses") and TEXT_MODEL.match(name.removeprefix(FINE_TUNED)):
-            model = {"vendor": vendor} | terms(entry, GENAI[vendor].find_model(name))
+            model: Json = {"vendor": vendor} | terms(entry, GENAI[vendor].find_model(name))
             undated = found.get(DATED.sub("", name))
             if DATED.search(name) and undated and undated.get("prices") == model.get("prices"):
                 undated.setdefault("aliases", []).append(name)
@@ -32,8 +32,8 @@ def from_litellm(price_list: Json) -> dict[str, Json]:
 def from_genai_prices(source: str) -> Json:
     listed = ((vendor, model) for vendor in VENDORS.values() for model in GENAI[vendor].models if model.id == source)
     vendor, model = next(listed)
-    found = {"vendor": vendor} | terms(None, model)
-    return found | {"price_factors": {"batch": "0.5"} | found.get("price_factors", {})}
+    found: Json = {"vendor": vendor} | terms(None, model)
+    return found | {"price_factors": {"batch": "0.5", **found.get("price_factors", {})}}
 
 
 def models(price_list: Json, table: Json) -> list[Json]:

@@ -11,7 +11,6 @@ use tokwise::watch::Sender;
 use tokwise_ledger::Labels;
 
 use crate::headers::{is_sub_agent, list, session, text};
-use crate::paths::without_stream;
 
 /// The label by which the users of a shared ledger are told apart, so that each one's own pauses are learned.
 const USER_LABEL: &str = "user";
@@ -67,13 +66,6 @@ impl Envelope {
     pub(crate) fn host_to_book(&self) -> Option<&str> {
         let listed = self.host.as_deref().and_then(|host| host.split('/').next());
         listed.or(self.url.as_ref().and_then(Url::host_str))
-    }
-
-    /// The request's own URL, but for an answer that is not streamed.
-    pub fn url_of_ping(&self) -> Option<Url> {
-        let mut url = self.url.clone()?;
-        url.set_path(&without_stream(url.path()));
-        Some(url)
     }
 
     /// The request's own headers, as far as they hold for its ping.

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use reqwest::Url;
 use tokwise::Api;
 use tokwise::prune::Reason;
 use tokwise::watch::{Pending, Ping};
 
 use crate::Envelope;
+use crate::paths::without_stream;
 
 /// A POST as the client sent it.
 pub struct Incoming<'r> {
@@ -69,6 +71,15 @@ impl Prepared {
             model: None,
             fetches: None,
         }
+    }
+
+    /// Where to send it. A ping's answer is never streamed, which some hosts tell by the path.
+    pub fn url(&self) -> Option<Url> {
+        let mut url = self.envelope.url.clone()?;
+        if self.send_by.is_some() {
+            url.set_path(&without_stream(url.path()));
+        }
+        Some(url)
     }
 
     /// Whether a ping that is sent now would still find its entry.

@@ -333,7 +333,7 @@ impl Exchange {
     /// The URL and the headers of a ping; `None` if it would now come late.
     fn address_of_ping(&self) -> Option<(String, Vec<Header>)> {
         self.read(|ping| {
-            let url = ping.envelope.url_of_ping().filter(|_| ping.is_in_time(Timestamp::now()))?;
+            let url = ping.url().filter(|_| ping.is_in_time(Timestamp::now()))?;
             let headers = ping.envelope.headers_of_ping(ping.needs_beta_header);
             let headers = headers.iter().map(|(name, value)| (name.as_str().into(), value.as_bytes().into()));
             Some((url.as_str().into(), headers.collect()))
@@ -342,7 +342,7 @@ impl Exchange {
 
     #[getter]
     fn url(&self) -> Option<String> {
-        self.read(|prepared| prepared.envelope.url.as_ref().map(ToString::to_string))
+        self.read(|prepared| prepared.url().map(Into::into))
     }
 
     fn note_not_sent(&mut self) {

@@ -43,7 +43,7 @@ pub(super) async fn run(shared: Arc<Shared>, stopping: CancellationToken) {
 
 async fn send(shared: Arc<Shared>, mut ping: Prepared, stopping: CancellationToken) {
     let is_in_time = ping.is_in_time(Timestamp::now()) && !stopping.is_cancelled();
-    let request = ping.envelope.url_of_ping().filter(|_| is_in_time).map(|url| {
+    let request = ping.url().filter(|_| is_in_time).map(|url| {
         let mut request = reqwest::Request::new(Method::POST, url);
         *request.headers_mut() = ping.envelope.headers_of_ping(ping.needs_beta_header);
         *request.body_mut() = ping.body.take().map(Into::into);
