@@ -200,6 +200,6 @@ def test_a_stream_without_usage_has_an_outcome_that_says_so(upstream):
 
 def test_a_model_call_that_passes_unmetered_gets_one_warning(upstream, caplog):
     with tokwise.http_client(ledger=False) as http:
-        for path in ("/model/a/invoke", "/model/b/converse", "/v1/files"):
+        for path in ("/v1/audio/speech", "/v1/audio/translations", "/v1/files"):
             http.post(upstream.url + path, json=HI)
     assert [("unmetered" in record.message) for record in caplog.records] == [True]

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Sent:
     """A request or a ping. Post `body`, with the values of `betas` added to `anthropic-beta`, and then settle it.
 
-    `url` is the one that was given with the request, or with the one that a ping repeats.
+    `url` is the one that was given with the request, or with the one that a ping repeats, but for no stream.
     """
 
     def __init__(self, meter: _native.Meter, exchange: _native.Exchange | None, body: bytes) -> None:

@@ -162,7 +162,10 @@ impl Unpriced {
             Self::Model if name.is_empty() => "the response names no model".into(),
             Self::Model => match model.host.as_deref().and_then(Host::named) {
                 Some(host) if host.is_local() => format!("{} has no list prices", host.title),
-                Some(host) => format!("the catalogue has no price for {name} on {}", host.name),
+                Some(host) => match host.place_with(name) {
+                    Some(place) => format!("the price of {name} depends on where it runs, as in the host {place}"),
+                    None => format!("the catalogue has no price for {name} on {}", host.name),
+                },
                 None => format!("the catalogue has no price for {name}, and no host is known that might"),
             },
             Self::Output => "the answer was cut short before it stated its output".into(),

@@ -105,6 +105,11 @@ impl Host {
         self.kind == HostKind::Cloud
     }
 
+    /// The host with one of its regions, where the model has a price in that region.
+    pub(crate) fn place_with(&self, model: &str) -> Option<String> {
+        self.offers().region_with(model).map(|region| format!("{}/{region}", self.name))
+    }
+
     pub(crate) fn is_local(&self) -> bool {
         self.kind == HostKind::Local
     }

@@ -1,7 +1,5 @@
 //! One model of the three vendors, or of a user's file.
 
-use std::sync::OnceLock;
-
 use super::Model;
 use super::names::Key;
 use super::unread::{TESTED, Unread};
@@ -12,7 +10,6 @@ pub(super) struct Listed {
     /// A built-in model's names, with a tab between two.
     names: &'static str,
     model: Unread<Model>,
-    keys: OnceLock<Vec<Key>>,
     /// A user's model whose name tells no family takes what is not stated from the request's API.
     by_api: Vec<(Api, Model)>,
     pub stated: Stated,
@@ -29,11 +26,11 @@ impl Listed {
     pub fn built_in(line: &'static str) -> Self {
         let json = memchr::memrchr(b'\t', line.as_bytes()).expect(TESTED) + 1;
         let model = Unread::new(&line[json..]);
-        Self { names: &line[..json - 1], model, keys: OnceLock::new(), by_api: Vec::new(), stated: Stated::default() }
+        Self { names: &line[..json - 1], model, by_api: Vec::new(), stated: Stated::default() }
     }
 
     pub fn own(model: Model, by_api: Vec<(Api, Model)>, stated: Stated) -> Self {
-        Self { names: "", model: Unread::of(model), keys: OnceLock::new(), by_api, stated }
+        Self { names: "", model: Unread::of(model), by_api, stated }
     }
 
     pub fn is_users(&self) -> bool {
@@ -58,9 +55,9 @@ impl Listed {
         self.names().any(|own| own.eq_ignore_ascii_case(name))
     }
 
-    /// A user's entry under one host's spelling is for that spelling alone, so such a name has no key.
-    pub fn keys(&self) -> &[Key] {
+    /// How well its nearest name fits a key. A user's entry under one host's spelling is for that spelling alone.
+    pub fn distance(&self, key: &Key) -> Option<u8> {
         let is_plain = |name: &&str| !self.is_users() || Key::is_of_whole(name);
-        self.keys.get_or_init(|| self.names().filter(is_plain).map(Key::of).collect())
+        self.names().filter(is_plain).filter_map(|name| key.distance(name)).min()
     }
 }

@@ -102,8 +102,7 @@ impl Catalogue {
     fn listed(&self, asked: &Asked) -> Option<&Listed> {
         let by_key = |name: &str| {
             let key = Key::of(name);
-            let distance = |listed: &Listed| listed.keys().iter().filter_map(|own| key.distance(own)).min();
-            let fits = self.0.models.iter().filter_map(|listed| Some((distance(listed)?, listed)));
+            let fits = self.0.models.iter().filter_map(|listed| Some((listed.distance(&key)?, listed)));
             fits.min_by_key(|(distance, _)| *distance).map(|(_, listed)| listed)
         };
         // Some hosts put their own name or the vendor's before a model's, as in `databricks-claude-opus-5`.

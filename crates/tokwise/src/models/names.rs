@@ -76,7 +76,16 @@ impl Key {
     }
 
     /// How well a listed name fits this one, the best being 0. `None` if it is of another model.
-    pub fn distance(&self, listed: &Self) -> Option<u8> {
+    pub fn distance(&self, listed: &str) -> Option<u8> {
+        // Thousands of names are compared, and this rules out nearly all of them without making their keys.
+        let holds = |wanted: &str| {
+            let mut rest = listed.bytes();
+            wanted.bytes().all(|byte| rest.any(|own| own.eq_ignore_ascii_case(&byte)))
+        };
+        if !holds(&self.letters) || !self.numbers.iter().all(|number| listed.contains(number)) {
+            return None;
+        }
+        let listed = Self::of(listed);
         if self.letters != listed.letters || self.numbers != listed.numbers {
             return None;
         }

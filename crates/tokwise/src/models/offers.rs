@@ -1,7 +1,6 @@
 //! What one host asks for each model. Its lines are found when the host is first needed, and parsed one by one.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use rust_decimal::Decimal;
 use serde::Deserialize;
@@ -22,7 +21,6 @@ pub(super) struct Offers(Vec<Offer>);
 pub(super) struct Offer {
     region: Option<&'static str>,
     names: &'static str,
-    keys: OnceLock<Vec<Key>>,
     terms: Unread<Terms>,
 }
 
@@ -44,7 +42,7 @@ impl Offers {
             let (place, rest) = line.split_once('\t')?;
             let region = place.strip_prefix(host).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
             let (names, terms) = rest.split_at(rest.find("\t{").expect(TESTED));
-            Some(Offer { region: region.strip_prefix('/'), names, keys: OnceLock::new(), terms: Unread::new(terms) })
+            Some(Offer { region: region.strip_prefix('/'), names, terms: Unread::new(terms) })
         };
         Self(LINES[first_line_from(host)..].lines().map_while(offer).collect())
     }
@@ -52,6 +50,15 @@ impl Offers {
     /// Those that hold in a region, or with `None` where no region is stated.
     pub fn all(&self, region: Option<&str>) -> impl Iterator<Item = &Offer> {
         self.0.iter().filter(move |offer| offer.region.is_none() || offer.region == region)
+    }
+
+    /// A region in which this name has a price.
+    pub fn region_with(&self, name: &str) -> Option<&'static str> {
+        let key = Key::of(name);
+        self.0
+            .iter()
+            .filter(|offer| offer.names().any(|own| key.distance(own).is_some()))
+            .find_map(|offer| offer.region)
     }
 
     pub fn has_region(&self, region: &str) -> bool {
@@ -66,15 +73,12 @@ impl Offers {
     /// The offer whose name is another spelling of this one.
     pub fn nearest(&self, region: Option<&str>, name: &str) -> Option<&Offer> {
         let key = Key::of(name);
-        let fits = self.all(region).flat_map(|offer| {
-            let keys = offer.keys.get_or_init(|| offer.names().map(Key::of).collect());
-            let fit = |(own, own_key): (&'static str, &Key)| {
-                let distance = key.distance(own_key).filter(|_| without_variant(own).is_none())?;
-                Some(((scope_distance(name, own)?, distance), own))
-            };
-            offer.names().zip(keys).filter_map(fit)
-        });
-        self.named(region, fits.min()?.1)
+        let fit = |own: &'static str| {
+            let distance = key.distance(own).filter(|_| without_variant(own).is_none())?;
+            Some(((scope_distance(name, own)?, distance), own))
+        };
+        let (_, nearest) = self.all(region).flat_map(Offer::names).filter_map(fit).min()?;
+        self.named(region, nearest)
     }
 }
 
