@@ -54,7 +54,7 @@ fn read(path: &Path, served: Served, catalogue: &Catalogue) -> Result<Vec<UsageL
             let BatchResult { id, usage, .. } = BatchResult::parse(line);
             let line = match usage {
                 Ok(Some(usage)) => UsageLine::priced(usage, served, catalogue, today()),
-                Ok(None) => UsageLine::unknown("the request has failed or expired, and reports no usage"),
+                Ok(None) => UsageLine::unknown("the result has no usage, as when its request has failed or expired"),
                 Err(error) => failed(&files::error_on_line(path, number, error)),
             };
             UsageLine { id: Some(id), ..line }

@@ -56,7 +56,7 @@ fn id_of<'d, 'a>(envelope: Json<'d, 'a>) -> Json<'d, 'a> {
 }
 
 /// It reads as null where the request has failed. `None` if this is no envelope of a result.
-fn answer_in<'d, 'a>(envelope: Json<'d, 'a>) -> Option<Json<'d, 'a>> {
+pub(super) fn answer_in<'d, 'a>(envelope: Json<'d, 'a>) -> Option<Json<'d, 'a>> {
     let (response, result) = (envelope.get("response"), envelope.get("result"));
     let answer = response.get("body").or(response).or(result.get("message")).or(envelope.get("modelOutput"));
     let has_ended = answer.or(result).or(envelope.get("error")).or(envelope.get("status")).exists();

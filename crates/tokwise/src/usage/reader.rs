@@ -1,6 +1,6 @@
 use super::frames::{self, Frame};
 use super::tally::Tally;
-use super::{Usage, UsageReading};
+use super::{Usage, UsageReading, batch};
 use crate::json::{BYTE_ORDER_MARK, Document, Json, Kind, MAX_BYTES};
 use crate::{Error, Result};
 
@@ -130,6 +130,13 @@ impl UsageReader {
         let has = |keys: &[&str]| keys.iter().any(|key| root.get(key).exists());
         if has(&["messages", "contents", "input"]) && !has(&["usage", "status"]) {
             return Err(root.error("this is a request, not a response; `gauge` reads requests"));
+        }
+        // A stream's events replace each other's figures, so all but the last of several answers would be lost.
+        let mut ids = root.items().filter(|item| item.get("usage").exists()).filter_map(|item| item.get("id").str());
+        let first_id = ids.next();
+        if ids.any(|id| Some(id) != first_id) || root.items().any(|item| batch::answer_in(item).is_some()) {
+            return Err(root
+                .error("this is a list of several answers; give each its own file, or a batch's results one a line"));
         }
         // Without `alt=sse`, Gemini streams one JSON array.
         if root.items().next().is_some() {

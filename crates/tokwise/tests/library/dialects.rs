@@ -245,6 +245,8 @@ fn bedrocks_and_ollamas_streams_read_the_same_however_they_are_cut() {
     assert!(read_in_pieces(&damaged, 9).unwrap_err().to_string().contains("frame 2 of AWS's event stream is damaged"));
     let two_answers = format!("{0}\n{0}\n", json!({"usage": {"prompt_tokens": 1}}));
     assert!(read_in_pieces(two_answers.as_bytes(), 9).is_err());
+    let listed = json!(["a", "b"].map(|id| json!({"id": id, "usage": {"prompt_tokens": 1}}))).to_string();
+    assert!(read_in_pieces(listed.as_bytes(), 9).unwrap_err().to_string().contains("several answers"));
 }
 
 #[test]
