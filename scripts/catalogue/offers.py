@@ -1,6 +1,7 @@
 """What each other host asks for the models that it serves."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from typing import Any, NamedTuple
@@ -12,6 +13,9 @@ from prices import Json, terms
 REGION = re.compile(r"(?P<region>us|eu|apac|us-gov|[a-z]{2}(-gov)?-[a-z]+-\d)/(?P<name>.+)")
 # These are prices by the hour, or the same prices under another route.
 NOT_A_MODEL = re.compile(r"(.*-commitment|global(-standard)?|invoke|mantle|claude_platform|preset)/|.*\*")
+# Only an id with its vendor tells which price holds. genai-prices lacks the higher premium of the government's cloud.
+PRICED_ON_BEDROCK = re.compile(r"(?!regional\.|us-gov\.)[a-z-]+\.\D")
+DATE = re.compile(r"-\d{4}-\d\d-\d\d$")
 FREE = {"prices": [{"input": "0", "output": "0", "cache_read": "0", "cache_write": "0"}]}
 # genai-prices dates the changes of the Gemini API, and says so where one does not hold on Vertex.
 NOT_ON_VERTEX = "Vertex AI pricing is separate"
@@ -67,9 +71,22 @@ def from_genai_prices(host: str, sources: Json) -> Iterator[Offer]:
             region = provider.id.partition("_")[2]
             for listed in provider.models:
                 names = [listed.id.lower(), *names_in(listed.match)]
-                # On Bedrock, only an id with its vendor tells which price holds.
-                names = [name for name in names if host != "bedrock" or re.match(r"(?!regional\.)[a-z-]+\.\D", name)]
+                names = [name for name in names if host != "bedrock" or PRICED_ON_BEDROCK.match(name)]
                 yield Offer(f"{host}/{region}" if region else host, list(dict.fromkeys(names)), both(None, listed))
+
+
+def with_snapshots(stated: list[Offer]) -> Iterator[Offer]:
+    """A region's price for a model also holds for each snapshot that costs the same as that model elsewhere."""
+    prices = {(offer.place, name): offer.terms.get("prices") for offer in stated for name in offer.names}
+    snapshots = defaultdict(list)
+    for (place, name), price in prices.items():
+        model = DATE.sub("", name)
+        if model != name and prices.get((place, model)) == price:
+            snapshots[place, model].append(name)
+    for offer in stated:
+        host, _, region = offer.place.partition("/")
+        dated = snapshots[host, offer.names[0]] if region else []
+        yield offer._replace(names=offer.names + [name for name in dated if (offer.place, name) not in prices])
 
 
 def offers(price_list: Json, table: Json) -> list[Offer]:
@@ -96,4 +113,4 @@ def offers(price_list: Json, table: Json) -> list[Offer]:
         ):
             taken |= {(offer.place, name): offer.terms for name in names}
             kept.append(offer._replace(names=names))
-    return sorted(kept, key=lambda offer: (offer.place, offer.names))
+    return sorted(with_snapshots(kept), key=lambda offer: (offer.place, offer.names))

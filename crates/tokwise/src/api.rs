@@ -15,6 +15,8 @@ const ENDINGS: [(&str, Api); 7] = [
     ("/api/chat", Api::Ollama),
     ("/api/generate", Api::Ollama),
 ];
+/// Bedrock serves embeddings, pictures and rankings at the same path as text. These words in a name tell them.
+const NO_TEXT_MODELS: [&str; 6] = ["embed", "image", "canvas", "stability.", "rerank", "nova-reel"];
 
 /// A provider's API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -131,6 +133,9 @@ impl<'p> Endpoint<'p> {
     fn of_bedrock(path: &'p str) -> Option<Self> {
         // The id may be an ARN, which has a slash of its own.
         let (model, method) = path.split_once("/model/")?.1.rsplit_once('/')?;
+        if NO_TEXT_MODELS.iter().any(|word| model.contains(word)) {
+            return None;
+        }
         let api = match method {
             "converse" | "converse-stream" => Some(Api::BedrockConverse),
             "invoke" | "invoke-with-response-stream" => model.contains("anthropic.").then_some(Api::Anthropic),

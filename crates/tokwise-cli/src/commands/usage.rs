@@ -17,7 +17,7 @@ pub struct Usage {
     /// Response bodies, saved streams, or a provider's files of batch results; - for stdin
     #[arg(value_name = "RESPONSE", required = true)]
     responses: Vec<PathBuf>,
-    /// Price as this model, in place of the response's
+    /// Price as this model, in place of the response's; a charge that the host states still holds
     #[arg(long)]
     model: Option<String>,
     #[command(flatten)]

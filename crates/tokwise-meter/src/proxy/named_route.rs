@@ -44,6 +44,7 @@ impl NamedRoute {
     }
 
     pub fn url(&self, uri: &Uri) -> Url {
+        // A host's base URL is one for OpenAI's SDK, so the path is joined to it by the rules for that provider.
         let rest = Route { provider: Some(Provider::OpenAi), path: uri.path()[1 + self.name.len()..].into() };
         appended(&self.base, under_shared_base(self.base.path().trim_end_matches('/'), &rest), uri.query())
     }

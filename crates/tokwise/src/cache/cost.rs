@@ -53,7 +53,7 @@ impl Catalogue {
     /// # Ok::<(), tokwise::Error>(())
     /// ```
     pub fn cost(&self, usage: &Usage, model: &Model, day: Date) -> Cost {
-        if let Some(usd) = usage.billed_usd {
+        if let Some(usd) = usage.billed_usd.filter(|&usd| is_a_bill(usd, model)) {
             return Cost { usd: Some(usd), basis: Some(CostBasis::Billed), ..Cost::default() };
         }
         let mut leaves_out = usage.cost_leaves_out.clone();
@@ -144,6 +144,12 @@ impl Pass {
         usage.services = services.cloned().collect();
         usage
     }
+}
+
+/// Vendors, clouds and local servers state no charge, so there a figure is some gateway's guess. A gateway that does
+/// not know the price writes 0.
+fn is_a_bill(usd: Decimal, model: &Model) -> bool {
+    model.host.as_deref().and_then(Host::named).map_or(!usd.is_zero(), Host::may_state_charges)
 }
 
 fn is_off_peak(usage: &Usage, model: &Model) -> bool {

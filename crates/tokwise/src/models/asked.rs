@@ -8,6 +8,8 @@ use super::{Host, Model, names};
 const NO_REGION: &str = "global";
 /// No real name is longer, so the rest of a longer one is not looked at.
 const LONGEST_NAME: usize = 2048;
+/// No real name ends in more variants such as `:online`, and each costs a search.
+const MOST_VARIANTS: usize = 4;
 
 /// A host and a name as they were asked for, taken apart.
 pub(super) struct Asked {
@@ -25,64 +27,107 @@ impl Asked {
         let (prefixed, name) = split_host(name.strip_prefix("gateway/").unwrap_or(&name), stated);
         let host = stated.or(prefixed).or_else(|| Host::of_name(name));
         let region = region.filter(|_| stated.is_some()).or_else(|| region_in(name, host?).map(Into::into));
-        Self { host, region: region.filter(|region| region != NO_REGION), name: name.to_owned() }
+        Self {
+            host,
+            region: region.filter(|region| ![NO_REGION, ""].contains(&region.as_str())),
+            name: name.to_owned(),
+        }
+    }
+
+    /// The host with its region.
+    pub fn place(&self) -> Option<String> {
+        Some(super::model::place(&self.host?.name, self.region.as_deref()))
     }
 
     /// The name, and then the same without a router's variant.
     pub fn spellings(&self) -> impl Iterator<Item = &str> {
-        std::iter::successors(Some(self.name.as_str()), |name| names::without_variant(name))
+        std::iter::successors(Some(self.name.as_str()), |name| names::without_variant(name)).take(1 + MOST_VARIANTS)
     }
 
     pub fn plainest(&self) -> &str {
         self.spellings().last().unwrap_or_default()
     }
 
-    /// The host's offer. With no host, that of the model's maker, which goes by the very name.
-    pub fn offer(&self, listed: Option<&Model>) -> Option<&'static Offer> {
-        let Some(host) = self.host else {
-            let maker = Host::maker_of(&self.name).filter(|_| listed.is_none())?;
-            return maker.offers().named(None, &self.name);
-        };
-        let (offers, region) = (host.offers(), self.region.as_deref());
+    /// The host's offer under the nearest spelling of the name.
+    pub fn offer(&self) -> Option<&'static Offer> {
+        let (offers, region) = (self.host?.offers(), self.region.as_deref());
         let offer = self.spellings().find_map(|name| offers.named(region, name));
         let offer = offer.or_else(|| offers.nearest(region, self.plainest()));
         // A price list may leave out the precision that the host runs a model at.
-        let offer = offer.or_else(|| offers.nearest(region, self.plainest().strip_suffix("-fp8")?));
-        // A host may know a vendor's model only by another of its names, such as a dated one.
-        let by_other_name = || {
-            let model = listed.filter(|_| names::split_scope(&self.name).0.is_empty())?;
-            [&model.name].into_iter().chain(&model.aliases).find_map(|name| offers.nearest(region, name))
-        };
-        offer.or_else(by_other_name)
+        offer.or_else(|| offers.nearest(region, self.plainest().strip_suffix("-fp8")?))
     }
 
-    /// Only a gateway takes a name with the vendor before it.
+    /// A host may know a vendor's model only by another of its names, such as a dated one.
+    pub fn offer_by_other_name(&self, model: &Model) -> Option<&'static Offer> {
+        // Those names lack Bedrock's scope, which decides the price.
+        let offers = self.host.filter(|_| names::split_scope(&self.name).0.is_empty())?.offers();
+        [&model.name].into_iter().chain(&model.aliases).find_map(|name| offers.nearest(self.region.as_deref(), name))
+    }
+
+    /// With no host, the offer of the model's maker stands in. It goes by the very name of the maker's API.
+    pub fn makers_offer(&self) -> Option<&'static Offer> {
+        Host::maker_of(&self.name).filter(|_| self.host.is_none())?.offers().named(None, &self.name)
+    }
+
+    /// Only a gateway takes a name with a vendor or a route before it. Google's own names may start with `models/`.
     pub fn is_for_a_gateway(&self) -> bool {
-        self.name.split_once('/').and_then(|(first, _)| Host::named(first)).is_some()
+        self.name.trim_start_matches("models/").contains('/')
     }
 }
 
-/// LiteLLM puts a region before a name, and Hugging Face puts the host that it is to pass a request to behind one.
+/// LiteLLM puts a region before a name, and an ARN has one as its fourth field. Hugging Face puts the host that it is
+/// to pass a request to behind a name.
 fn region_in<'n>(name: &'n str, host: &'static Host) -> Option<&'n str> {
-    let words = [name.split_once('/').map(|(first, _)| first), name.rsplit_once(':').map(|(_, last)| last)];
+    let (before, behind) = (name.split_once('/'), name.rsplit_once(':'));
+    let words = [before.map(|(first, _)| first), name.split(':').nth(3), behind.map(|(_, last)| last)];
     words.into_iter().flatten().find(|word| host.offers().has_region(word))
 }
 
-/// Frameworks put the host before a name, as in `bedrock/NAME` and `groq:NAME`.
+/// Frameworks put the host before a name, as in `bedrock/NAME` and `groq:NAME`. This gives that host and the rest.
 fn split_host<'n>(name: &'n str, stated: Option<&Host>) -> (Option<&'static Host>, &'n str) {
     let Some((first, rest)) = name.split_once(['/', ':']) else { return (None, name) };
     let Some(host) = Host::named(first) else { return (None, name) };
-    let is_part_of_the_name = if name[first.len()..].starts_with('/') {
-        // Routers put the model's maker before a slash.
-        let router = stated.or_else(|| Host::of_name(name).filter(|_| Host::of_name(rest).is_none()));
-        host.kind == HostKind::Vendor
-            || router.is_some_and(|router| router.name != host.name)
-            || host.offers().named(None, name).is_some()
+    if name[first.len()..].starts_with('/') {
+        split_at_slash(name, host, rest, stated)
     } else {
+        split_at_colon(name, host, rest, stated)
+    }
+}
+
+fn split_at_slash<'n>(
+    name: &'n str,
+    host: &'static Host,
+    rest: &'n str,
+    stated: Option<&Host>,
+) -> (Option<&'static Host>, &'n str) {
+    let router = stated.or_else(|| Host::of_name(name).filter(|_| Host::of_name(rest).is_none()));
+    let is_listed = |name: &str| host.offers().named(None, name).is_some();
+    if host.kind == HostKind::Vendor || router.is_some_and(|router| router.name != host.name) {
+        // Routers put the model's maker before a slash, as in `openai/gpt-4o`.
+        (None, name)
+    } else if is_listed(name) && (stated.is_some() || !is_listed(rest)) {
+        // The host itself spells it so, as in `groq/compound`.
+        (Some(host), name)
+    } else if Host::maker_of(rest).is_some_and(|maker| maker.name == host.name) {
+        // `deepseek/deepseek-chat` may be a router's name as well, so it does not tell who serves it.
+        (None, rest)
+    } else {
+        (Some(host), rest)
+    }
+}
+
+fn split_at_colon<'n>(
+    name: &'n str,
+    host: &'static Host,
+    rest: &'n str,
+    stated: Option<&Host>,
+) -> (Option<&'static Host>, &'n str) {
+    let is_on_a_local_server = stated.is_some_and(|stated| stated.is_local() && stated.name != host.name);
+    if is_on_a_local_server || rest == "latest" || rest.starts_with(|first: char| first.is_ascii_digit()) {
         // Ollama puts a tag behind a colon, as in `mistral:7b`.
-        let is_local = stated.is_some_and(|stated| stated.is_local() && stated.name != host.name);
-        is_local || rest == "latest" || rest.starts_with(|first: char| first.is_ascii_digit())
-    };
-    // A maker's name may be a router's word too, so it does not tell who serves the model.
-    if is_part_of_the_name { (None, name) } else { (Some(host).filter(|host| !host.makes_models()), rest) }
+        (None, name)
+    } else {
+        // Frameworks write `openai:` for any server that speaks that vendor's API.
+        (Some(host).filter(|host| host.kind != HostKind::Vendor), rest)
+    }
 }

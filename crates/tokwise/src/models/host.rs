@@ -47,7 +47,7 @@ pub struct Host {
     /// Patterns of the names that only this host uses.
     #[serde(default)]
     model_names: Vec<String>,
-    /// Patterns of the models that it makes itself. Its price holds for them where no other host is known.
+    /// Patterns of its API's names for the models that it makes itself. Its price stands in where no host is known.
     #[serde(default)]
     own_models: Vec<String>,
     /// By vendor, the framing that it uses for all of that vendor's models.
@@ -114,8 +114,8 @@ impl Host {
         self.kind == HostKind::Local
     }
 
-    pub(super) fn makes_models(&self) -> bool {
-        self.kind == HostKind::Vendor || !self.own_models.is_empty()
+    pub(crate) fn may_state_charges(&self) -> bool {
+        self.kind == HostKind::Other
     }
 
     fn pattern_of(&self, url: &str) -> Option<&str> {

@@ -13,6 +13,8 @@ pub(super) struct Listed {
     /// A user's model whose name tells no family takes what is not stated from the request's API.
     by_api: Vec<(Api, Model)>,
     pub stated: Stated,
+    /// The built-in model whose terms a user's model has on each host.
+    pub like: Option<String>,
 }
 
 /// What a user's file says of a model, which then holds on every host.
@@ -26,11 +28,11 @@ impl Listed {
     pub fn built_in(line: &'static str) -> Self {
         let json = memchr::memrchr(b'\t', line.as_bytes()).expect(TESTED) + 1;
         let model = Unread::new(&line[json..]);
-        Self { names: &line[..json - 1], model, by_api: Vec::new(), stated: Stated::default() }
+        Self { names: &line[..json - 1], model, by_api: Vec::new(), stated: Stated::default(), like: None }
     }
 
-    pub fn own(model: Model, by_api: Vec<(Api, Model)>, stated: Stated) -> Self {
-        Self { names: "", model: Unread::of(model), by_api, stated }
+    pub fn own(model: Model, by_api: Vec<(Api, Model)>, stated: Stated, like: Option<String>) -> Self {
+        Self { names: "", model: Unread::of(model), by_api, stated, like }
     }
 
     pub fn is_users(&self) -> bool {

@@ -11,6 +11,7 @@ use super::names::{self, FINE_TUNED, FREE, Key};
 use super::offers::Terms;
 use super::{Catalogue, Host, Model, Prices, Rates};
 use crate::Api;
+use crate::usage::BATCH;
 
 /// The factor in `price_factors` that holds wherever a request is kept to one region.
 const REGIONAL: &str = "regional";
@@ -74,8 +75,11 @@ impl Catalogue {
         let for_this_host = asked.host.and_then(|host| self.named(&format!("{}/{}", host.name, asked.name)));
         let listed = for_this_host.or(exact).or_else(|| self.listed(&asked));
         let stated = listed.map(|listed| listed.stated).unwrap_or_default();
+        if let Some((listed, like)) = listed.and_then(|listed| Some((listed, listed.like.as_deref()?))) {
+            return Some(Cow::Owned(self.served(listed.model_on(api).following(like, &asked, stated), &asked)));
+        }
         let listed = listed.map(|listed| listed.model_on(api));
-        let offer = asked.offer(listed);
+        let offer = asked.offer().or_else(|| asked.makers_offer().filter(|_| listed.is_none()));
 
         let mut model = match (listed, offer) {
             (Some(model), _) => model.clone(),
@@ -83,8 +87,10 @@ impl Catalogue {
             (None, None) => return None,
         };
         if let Some(offer) = offer {
-            model.take(offer.terms(), stated);
-            model.serving.has_own_prices &= asked.host.is_some() || stated.prices;
+            model.take(offer.terms(), &asked, stated);
+        } else if let Some(offer) = asked.offer_by_other_name(&model) {
+            // That name may be of an older snapshot, which had a smaller window.
+            model.take(offer.terms(), &asked, Stated { limits: true, ..stated });
         }
         if !stated.prices {
             model.price_for(&asked);
@@ -115,7 +121,8 @@ impl Catalogue {
     /// Notes the host on a model, and gives it the host's way of counting.
     fn served(&self, mut model: Model, asked: &Asked) -> Model {
         let is_of_the_three = Host::named(&model.vendor).is_some_and(|vendor| vendor.kind == HostKind::Vendor);
-        let is_passed_on = asked.host.map_or(asked.is_for_a_gateway(), |host| host.kind == HostKind::Other);
+        let rewrites = |host: &Host| matches!(host.kind, HostKind::Other | HostKind::Local);
+        let is_passed_on = asked.host.map_or(asked.is_for_a_gateway(), rewrites);
         model.serving.is_translated = is_of_the_three && is_passed_on;
         let Some(host) = asked.host else { return model };
         model.host = Some(host.name.clone());
@@ -128,6 +135,16 @@ impl Catalogue {
             model.framing.clone_from(framing);
         }
         model
+    }
+
+    /// Whether a name is that of a fine-tuned model, which never costs what its base does.
+    pub(crate) fn is_fine_tuned(name: &str) -> bool {
+        Asked::new(None, name).name.starts_with(FINE_TUNED)
+    }
+
+    /// Whether a name is that of a model in a user's file.
+    pub(super) fn is_users(&self, name: &str) -> bool {
+        self.named(name).or_else(|| self.listed(&Asked::new(None, name))).is_some_and(Listed::is_users)
     }
 
     /// Whether a user's file added the model, rather than overriding a built-in one.
@@ -160,8 +177,23 @@ impl Model {
         self.name == other.name || key(&self.name) == key(&other.name)
     }
 
+    /// A user's model has the terms that its host has for the built-in model that it is `like`, unless they are stated.
+    fn following(&self, like: &str, asked: &Asked, stated: Stated) -> Self {
+        let mut model = self.clone();
+        let place = asked.place().filter(|_| !asked.host.is_some_and(Host::is_local));
+        let Some(relative) = Catalogue::built_in().find_on(place.as_deref(), like) else { return model };
+        if !stated.limits {
+            (model.window, model.input_limit) = (relative.window, relative.input_limit);
+        }
+        if !stated.prices {
+            let Self { prices, price_factors, off_peak, serving, .. } = relative.into_owned();
+            model = Self { prices, price_factors, off_peak, serving, ..model };
+        }
+        model
+    }
+
     /// Lays a host's terms over the vendor's, but for what the user has stated.
-    fn take(&mut self, terms: &Terms, stated: Stated) {
+    fn take(&mut self, terms: &Terms, asked: &Asked, stated: Stated) {
         if !stated.limits {
             self.cache_minimum = terms.cache_minimum.or(self.cache_minimum);
             // The lists often round a vendor's window, or give only the input's share of it.
@@ -186,9 +218,13 @@ impl Model {
                 others.for_each(|(service, factor)| _ = factors.entry(service.clone()).or_insert(*factor));
             }
         }
+        // The clouds give the vendor's discount on a batch, on top of a regional premium too.
+        if let Some(factor) = self.price_factors.get(BATCH).filter(|_| asked.host.is_some_and(Host::is_cloud)) {
+            factors.entry(BATCH.into()).or_insert(*factor);
+        }
         self.price_factors = factors;
         self.off_peak.clone_from(&terms.off_peak);
-        self.serving.has_own_prices = true;
+        self.serving.has_own_prices = asked.host.is_some();
     }
 
     /// Applies what the place or the name says of the price.

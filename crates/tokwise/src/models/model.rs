@@ -78,8 +78,7 @@ impl Model {
 
     /// The host with its region, as [`Catalogue::resolve_on`](super::Catalogue::resolve_on) takes it.
     pub(crate) fn place(&self) -> Option<String> {
-        let host = self.host.as_ref()?;
-        Some(self.serving.region.as_ref().map_or_else(|| host.clone(), |region| format!("{host}/{region}")))
+        Some(place(self.host.as_ref()?, self.serving.region.as_deref()))
     }
 
     /// A hash of whose cache a request reaches. Stored states hold it, so the vendor's own is of the name alone.
@@ -92,4 +91,8 @@ impl Model {
     pub fn prices_on(&self, day: Date) -> Option<&Prices> {
         self.prices.iter().rfind(|prices| prices.from.is_none_or(|from| from <= day))
     }
+}
+
+pub(super) fn place(host: &str, region: Option<&str>) -> String {
+    region.map_or_else(|| host.into(), |region| format!("{host}/{region}"))
 }

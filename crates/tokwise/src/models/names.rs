@@ -2,6 +2,8 @@
 
 /// A fine-tuned model is named `ft:BASE:ORGANISATION:SUFFIX:ID`.
 pub(super) const FINE_TUNED: &str = "ft:";
+/// Azure names one `BASE.ft-ID`.
+const FINE_TUNED_ON_AZURE: &str = ".ft-";
 /// OpenRouter's variant of a model that costs nothing.
 pub(super) const FREE: &str = ":free";
 /// A date has at least this many digits, which no version or size has.
@@ -10,6 +12,10 @@ const DATE_DIGITS: usize = 8;
 /// A name in lower case, without a client's note such as `[1m]` and without the owner of a fine-tuned model.
 pub(super) fn cleaned(name: &str) -> String {
     let name = name.split('[').next().unwrap_or(name).trim().to_ascii_lowercase();
+    if let Some((base, _)) = name.split_once(FINE_TUNED_ON_AZURE) {
+        let (host, base) = base.split_at(base.rfind(['/', ':']).map_or(0, |at| at + 1));
+        return format!("{host}{FINE_TUNED}{base}");
+    }
     let is_at_a_start = |at: &usize| *at == 0 || name[..*at].ends_with([':', '/']);
     let Some(base) = name.find(FINE_TUNED).filter(is_at_a_start).map(|at| at + FINE_TUNED.len()) else { return name };
     name[..name[base..].find(':').map_or(name.len(), |end| base + end)].to_owned()
@@ -34,6 +40,15 @@ pub(super) fn split_scope(name: &str) -> (Vec<&str>, &str) {
     (scope, rest)
 }
 
+/// Whether both names have an owner before a slash, and these differ by more than `meta` does from `meta-llama`.
+pub(super) fn have_other_owners(name: &str, other: &str) -> bool {
+    let start_of_owner = |name: &str| -> Option<String> {
+        let (owner, _) = name.split_once('/').filter(|(_, model)| !model.contains('/'))?;
+        Some(owner.chars().filter(|each| each.is_alphabetic()).take(3).collect())
+    };
+    start_of_owner(name).zip(start_of_owner(other)).is_some_and(|(one, other)| one != other)
+}
+
 /// Drops what a host wraps around a name: a path, Bedrock's scope, and a revision as in `-v1:0` or `-v2@DATE`.
 pub(super) fn bare(name: &str) -> String {
     let name = cleaned(name);
@@ -51,6 +66,8 @@ pub(super) fn bare(name: &str) -> String {
 pub(super) struct Key {
     letters: String,
     numbers: Vec<String>,
+    /// Each letter that follows a digit, which tells `4o` from `o4`.
+    units: String,
     /// In eight digits, or empty.
     date: String,
 }
@@ -67,7 +84,10 @@ impl Key {
         };
         let date = numbers.split_off(numbers.len() - date_parts).concat();
         let letters = name.chars().filter(|each| each.is_alphabetic() || *each == '+').collect();
-        Self { letters, numbers: numbers.into_iter().map(Into::into).collect(), date }
+        let pairs = name.chars().zip(name.chars().skip(1));
+        let units = pairs.filter(|(digit, letter)| digit.is_ascii_digit() && letter.is_alphabetic());
+        let units = units.map(|(_, letter)| letter).collect();
+        Self { letters, numbers: numbers.into_iter().map(Into::into).collect(), units, date }
     }
 
     /// Whether nothing of this name is dropped for its key.
@@ -86,7 +106,7 @@ impl Key {
             return None;
         }
         let listed = Self::of(listed);
-        if self.letters != listed.letters || self.numbers != listed.numbers {
+        if self.letters != listed.letters || self.numbers != listed.numbers || self.units != listed.units {
             return None;
         }
         // A snapshot that is not listed is taken for its model, and a model for its one listed snapshot.

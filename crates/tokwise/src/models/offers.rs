@@ -6,13 +6,15 @@ use rust_decimal::Decimal;
 use serde::Deserialize;
 
 use super::Prices;
-use super::names::{Key, split_scope, without_variant};
+use super::names::{Key, have_other_owners, split_scope, without_variant};
 use super::unread::{TESTED, Unread};
 
 /// Sorted lines of `HOST[/REGION]`, the model's names and its terms, with a tab between two.
 const LINES: &str = include_str!("../../data/offers.tsv");
 /// The scope of a Bedrock model that any region may serve, which has no regional premium.
 const EVERY_REGION: &str = "global";
+/// The scope and the regions of the cloud for the US government, whose prices are like no other's.
+const GOVERNMENT: &str = "us-gov";
 
 #[derive(Debug)]
 pub(super) struct Offers(Vec<Offer>);
@@ -73,11 +75,21 @@ impl Offers {
     /// The offer whose name is another spelling of this one.
     pub fn nearest(&self, region: Option<&str>, name: &str) -> Option<&Offer> {
         let key = Key::of(name);
-        let fit = |own: &'static str| {
+        let is_for_government = name.contains(GOVERNMENT);
+        // In an ARN, and behind LiteLLM's region, what comes before the slash is no owner.
+        let may_have_an_owner = !name.starts_with("arn:") && region.is_none_or(|region| !name.starts_with(region));
+        let fit = |offer: &Offer, own: &'static str| {
             let distance = key.distance(own).filter(|_| without_variant(own).is_none())?;
-            Some(((scope_distance(name, own)?, distance), own))
+            let is_in_government_region = offer.region.is_some_and(|region| region.starts_with(GOVERNMENT));
+            let is_in_other_cloud = !is_in_government_region && own.contains(GOVERNMENT) != is_for_government;
+            if is_in_other_cloud || may_have_an_owner && have_other_owners(name, own) {
+                return None;
+            }
+            // Of two that fit alike, the region's comes first.
+            Some(((scope_distance(name, own)?, distance, offer.region.is_none()), own))
         };
-        let (_, nearest) = self.all(region).flat_map(Offer::names).filter_map(fit).min()?;
+        let fits = self.all(region).flat_map(|offer| offer.names().filter_map(move |own| fit(offer, own)));
+        let (_, nearest) = fits.min()?;
         self.named(region, nearest)
     }
 }

@@ -83,14 +83,17 @@ impl Catalogue {
             };
             let by_api = Api::ALL.iter().map(|&api| Ok((api, laid_over(Some(api))?))).collect::<Result<_>>()?;
             let model = laid_over(None)?;
+            // A relative from the user's own file, or in one host's spelling, has settled the terms for every host.
+            let like = entry.like.clone().filter(|like| model.host.is_none() && !catalogue.is_users(like));
+            let is_settled = entry.like.is_some() && like.is_none();
             let stated = Stated {
-                prices: entry.states_prices() || entry.like.is_some(),
-                limits: entry.window.is_some() || entry.input_limit.is_some() || entry.like.is_some(),
+                prices: entry.states_prices() || is_settled,
+                limits: entry.window.is_some() || entry.input_limit.is_some() || is_settled,
             };
             let models = &mut Arc::make_mut(&mut catalogue.0).models;
             models.retain(|other| other.model().name != model.name);
             // First, so that the user's aliases win.
-            models.insert(0, Listed::own(model, by_api, stated));
+            models.insert(0, Listed::own(model, by_api, stated, like));
         }
         Ok(catalogue)
     }
@@ -122,6 +125,7 @@ impl Catalogue {
         }
         if states_prices {
             model.serving.has_own_prices = true;
+            model.off_peak.clear();
             let old = model.prices_on(self.date()).cloned().unwrap_or_default();
             let long = entry.long_context_prices.map(|prices| prices.laid_over(old.long_context.unwrap_or_default()));
             model.prices = vec![Prices {

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::json::{Document, Json};
 
 /// The kind of service that a batch is billed as.
-const BATCH: &str = "batch";
+pub(crate) const BATCH: &str = "batch";
 
 /// One line of such a file.
 #[derive(Debug)]
@@ -43,7 +43,7 @@ impl BatchResult {
                 // A batch has one price, whichever tier's servers ran it.
                 usage.services.retain(|service| service != "flex");
                 note(&mut usage.services, BATCH);
-                usage.host = usage.host.take().or(root.get("recordId").exists().then(|| "bedrock".into()));
+                usage.host = usage.host.take().or(host_of(root).map(Into::into));
             }
             Ok(usage)
         };
@@ -55,11 +55,22 @@ fn id_of<'d, 'a>(envelope: Json<'d, 'a>) -> Json<'d, 'a> {
     envelope.get("custom_id").or(envelope.get("key")).or(envelope.get("recordId")).or(envelope.get("batch_request_id"))
 }
 
+/// Vertex repeats the request in place of an id, as many a log does, so only its own fields tell it.
+fn host_of(envelope: Json) -> Option<&'static str> {
+    let has_vertexs_status =
+        envelope.get("status").text().is_some() && envelope.get("request").get("contents").exists();
+    if envelope.get("recordId").or(envelope.get("modelInput")).exists() {
+        Some("bedrock")
+    } else {
+        (envelope.get("processed_time").exists() || has_vertexs_status).then_some("vertex")
+    }
+}
+
 /// It reads as null where the request has failed. `None` if this is no envelope of a result.
 pub(super) fn answer_in<'d, 'a>(envelope: Json<'d, 'a>) -> Option<Json<'d, 'a>> {
     let (response, result) = (envelope.get("response"), envelope.get("result"));
     let answer = response.get("body").or(response).or(result.get("message")).or(envelope.get("modelOutput"));
     let has_ended = answer.or(result).or(envelope.get("error")).or(envelope.get("status")).exists();
-    // Vertex repeats the request in place of an id.
-    (has_ended && id_of(envelope).or(envelope.get("request")).or(envelope.get("modelInput")).exists()).then_some(answer)
+    let is_itself_an_answer = envelope.get("usage").or(envelope.get("usageMetadata")).exists();
+    (has_ended && !is_itself_an_answer && (id_of(envelope).exists() || host_of(envelope).is_some())).then_some(answer)
 }

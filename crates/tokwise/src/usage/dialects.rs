@@ -48,6 +48,8 @@ impl Figures {
     pub fn read(&mut self, usage: Json) {
         if usage.get("prompt_tokens").exists() {
             self.read_chat(usage);
+        } else if usage.get("cachedInputTokens").or(usage.get("inputTokenDetails")).exists() {
+            self.read_ai_sdk(usage);
         } else if usage.get("inputTokens").exists() {
             self.read_converse(usage);
         } else if usage.get("total_input_tokens").exists() {
@@ -71,7 +73,7 @@ impl Figures {
         // Some hosts leave a part out of the figure that should include it, which only their total shows.
         let sum = self.whole.zip(self.output).map(|(input, output)| input + output);
         let surplus = usage.get("total_tokens").count().zip(sum).map_or(0, |(total, sum)| total.saturating_sub(sum));
-        if surplus > 0 && surplus == self.cached() {
+        if surplus > 0 && surplus == self.cached() && Some(surplus) != self.reasoning {
             self.whole = self.whole.map(|input| input + surplus);
         } else if surplus > 0 {
             self.output = self.output.map(|output| output + surplus);
@@ -122,6 +124,15 @@ impl Figures {
         if let Some(long) = usage.get("cacheDetails").items().find(|detail| detail.get("ttl").is("1h")) {
             update(&mut self.written_long, long.get("inputTokens"));
         }
+    }
+
+    /// Vercel's AI SDK has Converse's names, but its input includes the cache's part.
+    fn read_ai_sdk(&mut self, usage: Json) {
+        let (input, output) = (usage.get("inputTokenDetails"), usage.get("outputTokenDetails"));
+        self.read_totals(usage.get("inputTokens"), usage.get("outputTokens"));
+        update(&mut self.read, input.get("cacheReadTokens").or(usage.get("cachedInputTokens")));
+        update(&mut self.written, input.get("cacheWriteTokens"));
+        update(&mut self.reasoning, output.get("reasoningTokens").or(usage.get("reasoningTokens")));
     }
 
     fn read_cohere(&mut self, usage: Json) {

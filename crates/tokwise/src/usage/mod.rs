@@ -11,6 +11,7 @@ mod tally;
 use rust_decimal::Decimal;
 use serde::Serialize;
 
+pub(crate) use batch::BATCH;
 pub use batch::BatchResult;
 pub(crate) use passes::{Charge, Pass};
 pub use reader::UsageReader;

@@ -111,7 +111,9 @@ impl Tally {
             self.usage.response = id.map(Text::fingerprint).or(self.usage.response);
         }
         let by_id = ID_STARTS.iter().find(|(start, _)| id.is_some_and(|id| id.spelling().starts_with(start)));
-        if let Some(host) = by_id.map(|(_, host)| *host).or(body.get("x_groq").exists().then_some("groq")) {
+        let by_fingerprint = body.get("system_fingerprint").is("fp_ollama").then_some("ollama");
+        let by_field = body.get("x_groq").exists().then_some("groq");
+        if let Some(host) = by_id.map(|(_, host)| *host).or(by_fingerprint).or(by_field) {
             self.note_host(host);
         }
         self.usage.created = body.get("created").or(body.get("created_at")).count().or(self.usage.created);
@@ -151,8 +153,16 @@ impl Tally {
         self.check_counts(usage);
         self.figures.read(usage);
         self.attempts.read_passes(usage.get("iterations"));
-        if usage.get("inputTokens").exists() {
+        // Converse's answers never name their model, as those of SDKs with the same fields do.
+        if usage.get("inputTokens").exists() && !body.get("model").exists() {
             self.note_host("bedrock");
+        }
+        // Perplexity charges for each request's search, and for some models' reasoning beside the output.
+        if usage.get("search_context_size").or(usage.get("num_search_queries")).exists() {
+            note(&mut self.usage.cost_leaves_out, "server-tool");
+            if usage.get("reasoning_tokens").count() > Some(0) {
+                note(&mut self.usage.cost_leaves_out, "reasoning");
+            }
         }
         for key in ["service_tier", "speed", "inference_geo"] {
             self.note_service(&usage.get(key).word());

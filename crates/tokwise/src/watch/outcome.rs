@@ -99,7 +99,9 @@ pub(super) fn answering_model<'m>(usage: &Usage, asked: &'m Model, catalogue: &'
         // Only the name that was asked for tells a regional premium, or a router's variant.
         Some(answering) if asked.host.is_some() && answering.is_same_as(asked) => Cow::Borrowed(asked),
         Some(answering) => answering,
-        None if asked.name.is_empty() => catalogue.resolve_on(place.as_deref(), Some(name), None),
+        None if asked.name.is_empty() || Catalogue::is_fine_tuned(name) => {
+            catalogue.resolve_on(place.as_deref(), Some(name), None)
+        }
         None => Cow::Borrowed(asked),
     }
 }

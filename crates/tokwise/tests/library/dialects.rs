@@ -86,6 +86,45 @@ fn what_a_host_says_that_it_charged_is_the_cost() {
     }
 }
 
+#[test]
+fn a_gateways_guess_is_not_taken_for_a_bill() {
+    let stating = |id: &str, cost: u64| json!({"id": id, "model": "gpt-4o", "usage": {"prompt_tokens": 1000, "completion_tokens": 0, "cost": cost}});
+    assert_eq!(dollars(&stating("chat-1", 0)), "0.0025");
+    assert_eq!(dollars(&stating("gen-1", 0)), "0");
+    assert_eq!(cost_of(&usage(&stating("chat-1", 7)), Some("azure/gpt-4o")).usd, "0.0025".parse().ok());
+}
+
+#[test]
+fn reasoning_beside_the_output_is_not_taken_for_a_cache_of_the_same_size() {
+    let read = usage(&json!({"usage": {
+        "prompt_tokens": 1000, "completion_tokens": 10, "total_tokens": 1138,
+        "prompt_tokens_details": {"cached_tokens": 128}, "completion_tokens_details": {"reasoning_tokens": 128},
+    }}));
+    assert_eq!((read.input_tokens, read.output_tokens), (1000, Some(138)));
+}
+
+#[test]
+fn an_sdks_usage_with_converses_names_is_not_bedrocks() {
+    let figures = json!({"inputTokens": 1000, "outputTokens": 5, "cachedInputTokens": 800});
+    let read = usage(&json!({"model": "gpt-4o", "usage": figures}));
+    assert_eq!((read.input_tokens, read.cache_read_tokens, read.host), (1000, Some(800), None));
+}
+
+#[test]
+fn perplexitys_fees_are_named_where_it_states_no_charge() {
+    let figures = json!({"prompt_tokens": 9, "completion_tokens": 1, "num_search_queries": 3, "reasoning_tokens": 900});
+    assert_eq!(cost(&json!({"model": "sonar", "usage": figures})).leaves_out, ["server-tool", "reasoning"]);
+}
+
+#[test]
+fn a_users_own_price_has_no_cheap_hours() {
+    let file = "[models.deepseek-v4-pro]\nprices = { input = 1, output = 2 }";
+    let catalogue = Catalogue::built_in().with_overrides(file).unwrap();
+    let read = usage(&json!({"created": 1_798_565_000, "usage": {"prompt_tokens": 1_000_000, "completion_tokens": 0}}));
+    let model = catalogue.resolve(Some("deepseek-v4-pro"), None);
+    assert_eq!(catalogue.cost(&read, &model, date(2026, 12, 29)).usd, Some(1.into()));
+}
+
 fn pass(kind: &str, model: Option<&str>, input: u64, output: u64) -> Value {
     json!({"type": kind, "model": model, "input_tokens": input, "output_tokens": output})
 }
@@ -270,5 +309,26 @@ fn every_providers_batch_results_are_priced_as_a_batch() {
         );
     }
     assert_eq!(BatchResult::parse(br#"{"custom_id": "a", "result": {"type": "expired"}}"#).usage, Ok(None));
-    assert!(!BatchResult::is_in(br#"{"key": "a", "request": {"contents": []}}"#));
+    let others = [
+        json!({"key": "a", "request": {"contents": []}}),
+        json!({"request": {"model": "gpt-4.1"}, "response": gpt, "status": 200}),
+        json!({"key": "a", "status": "completed", "usage": {"input_tokens": 9}}),
+    ];
+    for other in others {
+        assert!(!BatchResult::is_in(other.to_string().as_bytes()), "{other}");
+    }
+}
+
+#[test]
+fn a_clouds_batch_costs_half_of_that_clouds_price() {
+    let cost = |line: Value, name: Option<&str>| {
+        cost_of(&BatchResult::parse(line.to_string().as_bytes()).usage.unwrap().unwrap(), name).usd
+    };
+    let gemini = json!({"modelVersion": "gemini-2.5-pro", "usageMetadata": {"promptTokenCount": 100_000}});
+    assert_eq!(
+        cost(json!({"request": {"contents": []}, "response": gemini, "status": ""}), None),
+        "0.0625".parse().ok()
+    );
+    let claude = json!({"recordId": "a", "modelOutput": {"usage": {"input_tokens": 100_000, "output_tokens": 0}}});
+    assert_eq!(cost(claude, Some("us.anthropic.claude-sonnet-4-6")), "0.165".parse().ok());
 }

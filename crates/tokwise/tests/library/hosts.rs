@@ -50,12 +50,13 @@ fn a_model_is_found_under_the_names_of_frameworks_and_hosts() {
         ("claude-sonnet-4-5-20250929-v1:0", "claude-sonnet-4-5"),
         ("vertex_ai/claude-opus-4-7@default", "claude-opus-4-7"),
         ("ft:gpt-4o-mini-2024-07-18:acme:support:a1", "ft:gpt-4o-mini-2024-07-18"),
+        ("azure/gpt-4o-mini-2024-07-18.ft-0e20", "ft:gpt-4o-mini-2024-07-18"),
         ("gpt-5.6", "gpt-5.6-sol"),
     ];
     for (name, want) in cases {
         assert_eq!(Catalogue::built_in().find(name).map(|model| model.name.as_str()), Some(want), "{name}");
     }
-    for other in ["gpt-4.2", "claude-opus-6-4", "o4", "gpt-5-mini-turbo", "", ":", "/", "ft:"] {
+    for other in ["gpt-4.2", "claude-opus-6-4", "o4", "gpt-o4-mini", "gpt-5-mini-turbo", "", ":", "/", "ft:"] {
         assert_eq!(Catalogue::built_in().find(other), None, "{other}");
     }
 }
@@ -74,12 +75,23 @@ fn a_price_goes_by_host_and_region() {
         (Some("openai/eu"), "gpt-5.5", Some("5.5")),
         (Some("azure/eu"), "gpt-4o-2024-08-06", Some("2.75")),
         (None, "azure/eu/gpt-4o-2024-08-06", Some("2.75")),
+        (Some("azure/eu"), "gpt-4.1-2025-04-14", Some("2.2")),
+        (Some("vertex/"), "claude-sonnet-4-6", Some("3")),
+        (None, "us-gov.anthropic.claude-sonnet-4-5-20250929", Some("3.6")),
+        (None, "arn:aws:bedrock:eu-west-2::foundation-model/meta.llama3-70b-instruct-v1:0", Some("3.45")),
         // The Gemini API serves this name with another model, and Vertex does not.
         (None, "gemini-2.5-pro", Some("0.75")),
         (Some("vertex"), "gemini-2.5-pro", Some("1.25")),
         (None, "grok-4", Some("3")),
         (None, "groq:llama-3.3-70b-versatile", Some("0.59")),
         (None, "llama-3.3-70b-versatile", None),
+        (None, "dashscope/deepseek-v4-pro", Some("2.4")),
+        (None, "perplexity/sonar", Some("1")),
+        (None, "vertex_ai_beta/gemini-2.5-pro", Some("1.25")),
+        // These are open weights, which anybody may serve.
+        (None, "deepseek-r1", None),
+        (None, "devstral-small", None),
+        (Some("together"), "someone/Llama-3.3-70B-Instruct-Turbo", None),
         (Some("openrouter"), "openai/gpt-4o:free", Some("0")),
         (Some("huggingface"), "deepseek-ai/DeepSeek-R1", None),
         (Some("ollama"), "gpt-4o", None),
@@ -90,6 +102,38 @@ fn a_price_goes_by_host_and_region() {
     for (host, name, want) in cases {
         assert_eq!(input_price(Catalogue::built_in(), host, name).as_deref(), want, "{name} on {host:?}");
     }
+}
+
+#[test]
+fn a_frameworks_prefix_names_the_host_unless_a_router_spells_it_alike() {
+    let cases = [
+        ("cerebras/gpt-oss-120b", Some("cerebras")),
+        ("deepseek:deepseek-chat", Some("deepseek")),
+        ("alibaba:deepseek-v4-pro", Some("dashscope")),
+        ("deepseek/deepseek-chat", None),
+        ("openai/gpt-4o", None),
+        ("mistral:7b", None),
+    ];
+    for (name, want) in cases {
+        assert_eq!(Catalogue::built_in().resolve(Some(name), None).host.as_deref(), want, "{name}");
+    }
+}
+
+#[test]
+fn a_snapshot_keeps_its_window_where_the_host_lists_only_an_older_one() {
+    assert_eq!(Catalogue::built_in().find_on(Some("azure"), "gpt-35-turbo-0125").unwrap().window, Some(16_385));
+}
+
+#[test]
+fn a_deployment_has_the_terms_that_its_host_has_for_the_model_that_it_is_like() {
+    let file = "[models.plain]\nlike = 'gpt-5.4'\n[models.small]\nlike = 'gpt-5.4'\nwindow = 9\n\
+        [models.cheap]\nlike = 'gpt-5.4'\nprices.input = 1\n[models.twin]\nlike = 'cheap'";
+    let catalogue = Catalogue::built_in().with_overrides(file).unwrap();
+    let prices =
+        ["plain", "small", "cheap", "twin"].map(|name| input_price(&catalogue, Some("azure/eu"), name).unwrap());
+    assert_eq!(prices, ["2.75", "2.75", "1", "1"]);
+    let limit = |name: &str| catalogue.find_on(Some("azure/eu"), name).unwrap().max_input();
+    assert_eq!([limit("plain"), limit("small")], [limit("gpt-5.4"), Some(9)]);
 }
 
 #[test]
@@ -157,6 +201,11 @@ fn a_path_tells_the_api_and_the_model() {
     for (path, want) in cases {
         assert_eq!(Api::at_path(&path), want, "{path}");
     }
+    let is_metered = |model: &str| tokwise::Endpoint::at(&format!("/model/{model}/invoke")).is_some();
+    assert_eq!(
+        ["meta.llama3", "amazon.titan-embed-text-v2", "amazon.nova-canvas"].map(is_metered),
+        [true, false, false]
+    );
 }
 
 #[test]
@@ -168,10 +217,11 @@ fn no_count_is_exact_where_somebody_rewrites_the_body() {
         request.set_host(host);
         Tokwise::new().gauge(&request).unwrap().is_estimate
     };
-    assert_eq!(["openai", "azure", "openrouter", "copilot"].map(on), [false, false, true, true]);
+    assert_eq!(["openai", "azure", "openrouter", "copilot", "vllm"].map(on), [false, false, true, true, true]);
     assert_eq!(
-        ["gpt-4o", "openai/gpt-4o", "gemini-2.5-flash"].map(|model| gauge(&chat(model)).is_estimate),
-        [false, true, true]
+        ["gpt-4o", "openai/gpt-4o", "litellm_proxy/gpt-4o", "gemini-2.5-flash"]
+            .map(|model| gauge(&chat(model)).is_estimate),
+        [false, true, true, true]
     );
     assert!(gauge(&json!({"model": "gpt-4o", "system": "Be brief.", "messages": []})).is_estimate);
 }
