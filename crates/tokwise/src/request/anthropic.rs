@@ -1,5 +1,7 @@
 //! Anthropic Messages.
 
+use std::collections::HashMap;
+
 use super::{
     CONTENT, CacheSettings, Caching, ClearingSlot, LIST, MarkSlots, Place, Request, inner_mark, ping, unknown_role,
 };
@@ -13,6 +15,9 @@ use crate::json::{Json, Kind};
 /// Claude Code opens its system prompt with this block, and the API removes it.
 const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 
+/// The deferred tools that nothing has added yet, by a hash of their names.
+type Deferred<'a> = HashMap<u64, Tool<'a>>;
+
 pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
     let tools = root.get("tools").expect(LIST)?;
     for definition in tools.items() {
@@ -24,6 +29,8 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         parts.retain(|part| !matches!(part, Content::Text(text) if text.spelling().starts_with(ATTRIBUTION)));
         request.system = Some(Message::new(Role::System, parts));
     }
+    let deferred = request.tools.iter().filter(|tool| tool.kind == ToolKind::Deferred);
+    let mut deferred: Deferred = deferred.map(|tool| (tool.name.fingerprint(), tool.clone())).collect();
     let mut unread = 0;
     for (message, json) in root.require("messages", &[Kind::Array])?.items().enumerate() {
         let role = match &*json.require_text("role")?.decode() {
@@ -42,7 +49,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         let mut parts = content(blocks)?;
         for (part, block) in parts.iter_mut().zip(blocks.items()) {
             if block.get("type").is("tool_addition") {
-                *part = tool_addition(block, &request.tools);
+                *part = tool_addition(block, &mut deferred);
             }
         }
         parts.extend(blocks.items().flat_map(readable_text));
@@ -111,11 +118,10 @@ fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
 }
 
 /// It holds a tool's definition, or names a deferred tool. The words that announce the tool are not known.
-fn tool_addition<'a>(block: Json<'_, 'a>, declared: &[Tool<'a>]) -> Content<'a> {
+fn tool_addition<'a>(block: Json<'_, 'a>, deferred: &mut Deferred<'a>) -> Content<'a> {
     let added = block.get("tool");
-    let name = added.get("name").word();
-    let deferred = declared.iter().find(|tool| tool.kind == ToolKind::Deferred && tool.name.is(&name));
-    let tools = tool(added.get("definition")).ok().or_else(|| deferred.cloned()).into_iter();
+    let named = || deferred.remove(&added.get("name").text()?.fingerprint());
+    let tools = tool(added.get("definition")).ok().or_else(named).into_iter();
     let loaded =
         tools.filter(|tool| tool.kind != ToolKind::Server).map(|tool| Tool { kind: ToolKind::Function, ..tool });
     let uncounted = Some("deferred-tool");

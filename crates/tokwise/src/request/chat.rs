@@ -95,7 +95,8 @@ fn plain_reasoning<'a>(answer: Json<'_, 'a>) -> Vec<Text<'a>> {
     if !in_details.is_empty() {
         return in_details;
     }
-    // Cohere's `thinking` is a string, and Mistral's a list of chunks of text.
-    let chunks = answer.get("content").items().flat_map(|part| part.get("thinking").one_or_many());
+    // Cohere's and LiteLLM's `thinking` is a string, and Mistral's a list of chunks of text.
+    let parts = answer.get("content").items().chain(answer.get("thinking_blocks").items());
+    let chunks = parts.flat_map(|part| part.get("thinking").one_or_many());
     chunks.filter_map(|chunk| said(chunk.get("text").or(chunk))).collect()
 }

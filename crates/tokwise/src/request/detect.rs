@@ -49,10 +49,10 @@ fn has_any(object: Json, keys: &[&str]) -> bool {
 fn is_converse(root: Json) -> bool {
     let mut blocks = root.get("messages").items().flat_map(|message| message.get("content").items()).peekable();
     let is_untyped = |block: Json| block.kind() == Kind::Object && !block.get("type").exists();
-    has_any(root, &["modelId", "inferenceConfig", "toolConfig", "additionalModelRequestFields", "schemaVersion"])
-        || !has_any(root, &["max_tokens", "max_completion_tokens", "tools", "anthropic_version"])
-            && blocks.peek().is_some()
-            && blocks.all(is_untyped)
+    let has_own_field =
+        has_any(root, &["inferenceConfig", "toolConfig", "additionalModelRequestFields", "schemaVersion"]);
+    let has_anothers = has_any(root, &["max_tokens", "max_completion_tokens", "tools", "anthropic_version"]);
+    has_own_field || !has_anothers && (has_any(root, &["modelId"]) || blocks.peek().is_some() && blocks.all(is_untyped))
 }
 
 fn is_ollama(root: Json) -> bool {
@@ -60,10 +60,17 @@ fn is_ollama(root: Json) -> bool {
     // Clients also pass Ollama's options along in Chat Completions, which these fields then give away.
     let is_chat =
         has_any(root, &["max_tokens", "max_completion_tokens", "temperature", "stream_options", "tool_choice"]);
-    let has_own_field = has_any(root, &["options", "think", "keep_alive", "format"])
-        || has_prompt && has_any(root, &["system", "images", "context", "raw"]);
-    let has_own_message = || root.get("messages").items().any(|message| has_any(message, &["images", "tool_name"]));
-    !is_chat && (has_prompt || root.get("messages").exists()) && (has_own_field || has_own_message())
+    let is_own_message = |message: Json| {
+        message.get("images").items().any(|image| image.text().is_some())
+            || message.get("tool_name").exists() && !message.get("tool_call_id").exists()
+    };
+    let has_own_field = || {
+        has_any(root, &["options", "think", "keep_alive", "format"])
+            || has_prompt && has_any(root, &["model", "system", "images", "context", "raw"])
+            || root.get("messages").items().any(is_own_message)
+    };
+    let is_a_vendors_model = || Catalogue::built_in().find(&root.get("model").word()).is_some();
+    !is_chat && (has_prompt || root.get("messages").exists()) && has_own_field() && !is_a_vendors_model()
 }
 
 /// Interactions and Responses both have an `input`. Plain text is the same in both, but Google has no Responses.
@@ -80,7 +87,9 @@ fn is_interaction(root: Json) -> bool {
     let openais = ["instructions", "previous_response_id", "max_output_tokens", "reasoning", "text", "include"];
     let is_openais_tool = |tool: Json| matches!(&*tool.get("type").word(), "namespace" | "custom");
     let is_responses = has_any(root, &openais) || root.get("tools").items().any(is_openais_tool);
-    has_any(root, &["system_instruction", "previous_interaction_id", "generation_config", "agent"])
+    has_any(root, &["system_instruction", "previous_interaction_id", "generation_config"])
+        // Azure's Responses have an object here.
+        || root.get("agent").text().is_some()
         || !is_responses
             && (root.get("input").one_or_many().any(is_step) || root.get("input").text().is_some() && is_googles())
 }

@@ -107,6 +107,44 @@ fn an_answer_keeps_the_premium_of_the_name_that_was_asked_for() {
 }
 
 #[test]
+fn a_deployment_that_answers_as_a_fine_tuned_model_does_not_cost_what_its_base_does() {
+    let watcher = Watcher::new(chars(), Options::off());
+    let mut usage = Usage::new(1_000_000, 0);
+    usage.model = Some("gpt-5.ft-0e20".into());
+    let sent = send(&watcher, &body(Api::OpenAiChat, &talk(&[5])), 0);
+    assert_eq!(sent.pending.settle(usage, watcher.tokwise().catalogue()).cost_usd, None);
+}
+
+#[test]
+fn a_field_that_two_apis_share_does_not_decide_which_it_is() {
+    let hi = json!([{"role": "user", "content": "Hi"}]);
+    let drawn = json!([{"role": "assistant", "content": "", "images": [{"type": "image_url"}]}]);
+    let cases = [
+        (json!({"model": "vendor/painter", "messages": drawn}), Api::OpenAiChat),
+        (json!({"model": "gpt-4o", "messages": hi, "options": {}}), Api::OpenAiChat),
+        (json!({"input": "Hi", "agent": {"type": "agent_reference"}}), Api::OpenAiResponses),
+        (json!({"modelId": "m", "anthropic_version": "bedrock-2023-05-31", "messages": hi}), Api::Anthropic),
+        (json!({"model": "llama3", "prompt": "Hi", "stream": false}), Api::Ollama),
+    ];
+    for (body, want) in cases {
+        assert_eq!(Request::parse(body.to_string().as_bytes()).unwrap().api(), want, "{body}");
+    }
+}
+
+#[test]
+fn litellms_thinking_blocks_count_as_the_same_reasoning_in_a_field_does() {
+    let tokens = |key: &str, value: Value| {
+        let answer = json!({"role": "assistant", "content": "So.", key: value});
+        gauge(&json!({"model": "claude-sonnet-4-6", "n": 1, "messages": [{"role": "user", "content": "Hi"}, answer]}))
+            .tokens
+    };
+    let thought = "Let me see. ".repeat(50);
+    let in_blocks = tokens("thinking_blocks", json!([{"type": "thinking", "thinking": thought}]));
+    assert_eq!(in_blocks, tokens("reasoning_content", json!(thought)));
+    assert!(in_blocks > tokens("thinking_blocks", json!([])));
+}
+
+#[test]
 fn a_damaged_body_of_each_names_the_place_and_the_cause() {
     let cases = [
         (
