@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut options = Options::auto(Default::default());
     (options.protect, options.min_turns, options.mark_lifetime) = (0, 0, Some(Lifetime::Long));
     options.provider_clearing = bytes.len().is_multiple_of(4);
-    for model in ["gpt-5", "claude-opus-4-6", "gemini-2.5-flash", "gemini-3.5-flash"] {
+    for model in ["gpt-5", "claude-opus-4-6", "gemini-2.5-flash", "gemini-3.5-flash", "qwen3-32b"] {
         request.set_model(model);
         TOKWISE.gauge(&request).unwrap();
         TOKWISE.measure(&request, Some(&Report::on_sending(&request).with_usage(&usage))).unwrap();
