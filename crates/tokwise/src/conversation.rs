@@ -331,6 +331,11 @@ pub(crate) struct Tool<'a> {
 }
 
 impl<'a> Tool<'a> {
+    /// A tool whose words the body does not hold, or not in a shape that is known. `raw` is its JSON.
+    pub fn on_server(raw: &'a str) -> Self {
+        Self { raw, kind: ToolKind::Server, ..Self::default() }
+    }
+
     /// Whether the prompt holds its definition, as the body gives it.
     pub fn is_shown(&self) -> bool {
         matches!(self.kind, ToolKind::Function | ToolKind::Custom)

@@ -149,6 +149,11 @@ impl<'d, 'a> Json<'d, 'a> {
         Self { index: found, ..self }
     }
 
+    /// Whether one of these members is there, and is not null.
+    pub(crate) fn has_any(self, keys: &[&str]) -> bool {
+        keys.iter().any(|key| self.get(key).exists())
+    }
+
     fn get_decoding_keys(self, key: &str) -> Self {
         self.members().filter(|(name, _)| name.is(key)).last().map_or(self.absent(), |(_, value)| value)
     }

@@ -33,12 +33,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     let mut deferred: Deferred = deferred.map(|tool| (tool.name.fingerprint(), tool.clone())).collect();
     let mut unread = 0;
     for (message, json) in root.require("messages", &[Kind::Array])?.items().enumerate() {
-        let role = match &*json.require_text("role")?.decode() {
-            "user" => Role::User,
-            "assistant" => Role::Assistant,
-            "system" => Role::System,
-            _ => return Err(unknown_role(json.get("role"), "user, assistant or system")),
-        };
+        let role = role(json)?;
         let blocks = json.get("content");
         request.caching.note_marks_of_message(blocks, message);
         // The model no longer reads what precedes a compaction.
@@ -91,8 +86,18 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         previous_response: None,
     };
     let remote = root.get("mcp_servers").items().map(|server| server.get("name").raw());
-    request.tools.extend(remote.map(|raw| Tool { raw, kind: ToolKind::Server, ..Tool::default() }));
+    request.tools.extend(remote.map(Tool::on_server));
     Ok(())
+}
+
+/// Converse has the same roles.
+pub(super) fn role(message: Json) -> Result<Role> {
+    match &*message.require_text("role")?.decode() {
+        "user" => Ok(Role::User),
+        "assistant" => Ok(Role::Assistant),
+        "system" => Ok(Role::System),
+        _ => Err(unknown_role(message.get("role"), "user, assistant or system")),
+    }
 }
 
 fn note_marks_of_preamble(tools: Json, system: Json, caching: &mut Caching) {
@@ -105,7 +110,7 @@ fn note_marks_of_preamble(tools: Json, system: Json, caching: &mut Caching) {
 fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
     let kind = json.expect(&[Kind::Object])?.get("type");
     if kind.exists() && !kind.is("custom") {
-        return Ok(Tool { raw: json.raw(), kind: ToolKind::Server, ..Tool::default() });
+        return Ok(Tool::on_server(json.raw()));
     }
     Ok(Tool {
         name: json.require_text("name")?,

@@ -2,7 +2,7 @@
 
 use super::{CONTENT, Caching, LIST, Place, Request, openai};
 use crate::Result;
-use crate::conversation::{Call, Content, Message, Role, Tool, ToolKind};
+use crate::conversation::{Call, Content, Message, Role, Tool};
 use crate::json::{Json, Kind, Text};
 
 /// The fields in which hosts take an answer's reasoning back. Clients may put the same text in several.
@@ -17,7 +17,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
         request.settings.documents = root.get("documents").raw();
     }
     if let Some(search) = root.get("web_search_options").some() {
-        request.tools.push(Tool { raw: search.raw(), kind: ToolKind::Server, ..Tool::default() });
+        request.tools.push(Tool::on_server(search.raw()));
     }
     for (index, json) in root.require("messages", &[Kind::Array])?.items().enumerate() {
         request.messages.push(Message { raw: json.raw(), ..message(json)? });

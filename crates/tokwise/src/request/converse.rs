@@ -2,7 +2,7 @@
 //!
 //! A block has no `type`: its one key says what it is. A cache mark is a block of its own, behind what it marks.
 
-use super::{CacheSettings, LIST, MarkSlots, Place, Request, unknown_role};
+use super::{CacheSettings, LIST, MarkSlots, Place, Request, anthropic};
 use crate::Result;
 use crate::conversation::{Call, Content, Message, Reasoning, Role, Tool, ToolChoice, ToolKind, ToolResult};
 use crate::image::{Detail, Image};
@@ -25,12 +25,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     note_marks(tools.items().chain(system.items()), |_| Place::InPreamble, Place::EndOfPreamble, request);
 
     for (message, json) in root.require("messages", &[Kind::Array])?.items().enumerate() {
-        let role = match &*json.require_text("role")?.decode() {
-            "user" => Role::User,
-            "assistant" => Role::Assistant,
-            "system" => Role::System,
-            _ => return Err(unknown_role(json.get("role"), "user, assistant or system")),
-        };
+        let role = anthropic::role(json)?;
         let blocks = json.require("content", &[Kind::Array])?;
         request.messages.push(Message::new(role, content(blocks)?));
         note_marks(blocks.items(), |part| Place::Part { message, part }, Place::EndOfMessage(message), request);
@@ -84,7 +79,7 @@ fn note_marks<'d, 'a: 'd>(
 
 fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
     let Some(spec) = json.expect(&[Kind::Object])?.get("toolSpec").some() else {
-        return Ok(Tool { raw: json.raw(), kind: ToolKind::Server, ..Tool::default() });
+        return Ok(Tool::on_server(json.raw()));
     };
     Ok(Tool {
         name: spec.require_text("name")?,

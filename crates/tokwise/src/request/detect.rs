@@ -10,39 +10,35 @@ pub(super) fn refuse_other_documents(root: Json) -> Result<()> {
             "expected a request, found an array; a list of messages goes in {\"model\": …, \"messages\": […]}",
         ));
     }
-    let has = |keys: &[&str]| has_any(root, keys);
     root.expect(&[Kind::Object])?;
     let is_response = matches!(&*root.get("object").word(), "response" | "interaction")
-        || !has(&["messages", "input", "contents"])
-            && has(&["choices", "candidates", "usage", "usageMetadata", "stop_reason", "done"]);
+        || !root.has_any(&["messages", "input", "contents"])
+            && root.has_any(&["choices", "candidates", "usage", "usageMetadata", "stop_reason", "done"]);
     if is_response { Err(root.error("this is a response, not a request; `usage` reads responses")) } else { Ok(()) }
 }
 
 pub(super) fn api_of(root: Json) -> Result<Api> {
-    let has = |keys: &[&str]| keys.iter().any(|key| root.get(key).exists());
-    if has(&["contents"]) {
+    if root.has_any(&["contents"]) {
         Ok(Api::Gemini)
-    } else if has(&["messages"]) && is_converse(root) {
+    } else if root.has_any(&["messages"]) && is_converse(root) {
         Ok(Api::BedrockConverse)
     } else if is_ollama(root) {
         Ok(Api::Ollama)
-    } else if has(&["input"]) && !has(&["messages"]) && is_interaction(root) {
+    } else if root.has_any(&["input"]) && !root.has_any(&["messages"]) && is_interaction(root) {
         Ok(Api::GeminiInteractions)
-    } else if has(&["messages"]) {
+    } else if root.has_any(&["messages"]) {
         Ok(by_fields(root)
             .or_else(|| root.get("messages").items().find_map(by_message))
             .unwrap_or_else(|| by_model(root)))
-    } else if has(&["input", "instructions", "previous_response_id"]) || root.get("prompt").kind() == Kind::Object {
+    } else if root.has_any(&["input", "instructions", "previous_response_id"])
+        || root.get("prompt").kind() == Kind::Object
+    {
         Ok(Api::OpenAiResponses)
-    } else if has(&["requests"]) {
+    } else if root.has_any(&["requests"]) {
         Err(root.error("this is a whole batch; `gauge` reads its `requests` written one a line"))
     } else {
         Err(root.error("no request of a known API: it has no `messages`, `input` or `contents`"))
     }
-}
-
-fn has_any(object: Json, keys: &[&str]) -> bool {
-    object.members().any(|(key, value)| keys.contains(&key.spelling()) && value.exists())
 }
 
 /// Only Converse has blocks without a type. In a body with another API's fields, such a block is a mistake.
@@ -50,23 +46,23 @@ fn is_converse(root: Json) -> bool {
     let mut blocks = root.get("messages").items().flat_map(|message| message.get("content").items()).peekable();
     let is_untyped = |block: Json| block.kind() == Kind::Object && !block.get("type").exists();
     let has_own_field =
-        has_any(root, &["inferenceConfig", "toolConfig", "additionalModelRequestFields", "schemaVersion"]);
-    let has_anothers = has_any(root, &["max_tokens", "max_completion_tokens", "tools", "anthropic_version"]);
-    has_own_field || !has_anothers && (has_any(root, &["modelId"]) || blocks.peek().is_some() && blocks.all(is_untyped))
+        root.has_any(&["inferenceConfig", "toolConfig", "additionalModelRequestFields", "schemaVersion"]);
+    let has_anothers = root.has_any(&["max_tokens", "max_completion_tokens", "tools", "anthropic_version"]);
+    has_own_field || !has_anothers && (root.has_any(&["modelId"]) || blocks.peek().is_some() && blocks.all(is_untyped))
 }
 
 fn is_ollama(root: Json) -> bool {
     let has_prompt = root.get("prompt").kind() == Kind::String;
     // Clients also pass Ollama's options along in Chat Completions, which these fields then give away.
     let is_chat =
-        has_any(root, &["max_tokens", "max_completion_tokens", "temperature", "stream_options", "tool_choice"]);
+        root.has_any(&["max_tokens", "max_completion_tokens", "temperature", "stream_options", "tool_choice"]);
     let is_own_message = |message: Json| {
         message.get("images").items().any(|image| image.text().is_some())
             || message.get("tool_name").exists() && !message.get("tool_call_id").exists()
     };
     let has_own_field = || {
-        has_any(root, &["options", "think", "keep_alive", "format"])
-            || has_prompt && has_any(root, &["model", "system", "images", "context", "raw"])
+        root.has_any(&["options", "think", "keep_alive", "format"])
+            || has_prompt && root.has_any(&["model", "system", "images", "context", "raw"])
             || root.get("messages").items().any(is_own_message)
     };
     let is_a_vendors_model = || Catalogue::built_in().find(&root.get("model").word()).is_some();
@@ -86,8 +82,8 @@ fn is_interaction(root: Json) -> bool {
     };
     let openais = ["instructions", "previous_response_id", "max_output_tokens", "reasoning", "text", "include"];
     let is_openais_tool = |tool: Json| matches!(&*tool.get("type").word(), "namespace" | "custom");
-    let is_responses = has_any(root, &openais) || root.get("tools").items().any(is_openais_tool);
-    has_any(root, &["system_instruction", "previous_interaction_id", "generation_config"])
+    let is_responses = root.has_any(&openais) || root.get("tools").items().any(is_openais_tool);
+    root.has_any(&["system_instruction", "previous_interaction_id", "generation_config"])
         // Azure's Responses have an object here.
         || root.get("agent").text().is_some()
         || !is_responses

@@ -24,7 +24,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     for group in option("tools").expect(OBJECTS)?.one_or_many() {
         for (key, value) in group.expect(&[Kind::Object])?.members().filter(|(_, value)| value.exists()) {
             if !is_named(key.spelling(), "functionDeclarations") {
-                request.tools.push(Tool { raw: group.raw(), kind: ToolKind::Server, ..Tool::default() });
+                request.tools.push(Tool::on_server(group.raw()));
                 continue;
             }
             for json in value.one_or_many() {

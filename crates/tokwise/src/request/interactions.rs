@@ -14,7 +14,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     }
     // An agent runs on Google's side, with instructions and tools of its own.
     let agent = root.get("agent").some();
-    request.tools.extend(agent.map(|agent| Tool { raw: agent.raw(), kind: ToolKind::Server, ..Tool::default() }));
+    request.tools.extend(agent.map(|agent| Tool::on_server(agent.raw())));
     let system = root.get("system_instruction").optional_text()?.filter(|text| !text.is_empty());
     request.system = system.map(|text| Message::new(Role::System, vec![Content::Text(text)]));
 
@@ -36,7 +36,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
 
 fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
     if !json.require_text("type")?.is("function") {
-        return Ok(Tool { raw: json.raw(), kind: ToolKind::Server, ..Tool::default() });
+        return Ok(Tool::on_server(json.raw()));
     }
     Ok(Tool {
         name: json.require_text("name")?,

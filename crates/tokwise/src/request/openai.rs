@@ -57,13 +57,11 @@ pub(super) fn tools<'a>(json: Json<'_, 'a>) -> Result<Vec<Tool<'a>>> {
     let name = json.get("name").text().unwrap_or_default();
     let description = json.get("description").text().unwrap_or_default();
     let namespace = Tool { name, description, raw: json.raw(), kind: ToolKind::Namespace, ..Tool::default() };
-    let member = |json| Tool { namespace: Some(name), ..tool(json).unwrap_or_else(|_| unread_tool(json)) };
+    let member = |json: Json<'_, 'a>| Tool {
+        namespace: Some(name),
+        ..tool(json).unwrap_or_else(|_| Tool::on_server(json.raw()))
+    };
     Ok(std::iter::once(namespace).chain(json.get("tools").items().map(member)).collect())
-}
-
-/// A tool whose words the body does not hold, or not in a shape that is known.
-pub(super) fn unread_tool<'a>(json: Json<'_, 'a>) -> Tool<'a> {
-    Tool { raw: json.raw(), kind: ToolKind::Server, ..Tool::default() }
 }
 
 fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
@@ -71,7 +69,7 @@ fn tool<'a>(json: Json<'_, 'a>) -> Result<Tool<'a>> {
         None | Some("function" | "custom") if json.get("defer_loading").is_true() => ToolKind::Deferred,
         None | Some("function") => ToolKind::Function,
         Some("custom") => ToolKind::Custom,
-        Some(_) => return Ok(unread_tool(json)),
+        Some(_) => return Ok(Tool::on_server(json.raw())),
     };
     let inner = json.get("function").or(json.get("custom")).or(json);
     Ok(Tool {

@@ -78,7 +78,9 @@ fn update<'a>(json: Json<'_, 'a>) -> Content<'a> {
     let entries = listed.get("add").items().chain(listed.get("replace").items());
     let defined =
         entries.filter(|entry| !entry.get("reference").exists()).map(|entry| entry.get("definition").or(entry));
-    let read = |definition| openai::tools(definition).unwrap_or_else(|_| vec![openai::unread_tool(definition)]);
+    let read = |definition: Json<'_, 'a>| {
+        openai::tools(definition).unwrap_or_else(|_| vec![Tool::on_server(definition.raw())])
+    };
     let mut tools: Vec<Tool> = listed.items().chain(defined).flat_map(read).collect();
     // What a search has found is loaded, though it still says that it is deferred.
     if json.get("type").is("tool_search_output") {

@@ -127,8 +127,7 @@ impl UsageReader {
     fn read_whole(mut self, bytes: &[u8]) -> Result<UsageReading> {
         let document = Document::parse(bytes)?;
         let root = document.root().expect(&[Kind::Object, Kind::Array])?;
-        let has = |keys: &[&str]| keys.iter().any(|key| root.get(key).exists());
-        if has(&["messages", "contents", "input"]) && !has(&["usage", "status"]) {
+        if root.has_any(&["messages", "contents", "input"]) && !root.has_any(&["usage", "status"]) {
             return Err(root.error("this is a request, not a response; `gauge` reads requests"));
         }
         // A stream's events replace each other's figures, so all but the last of several answers would be lost.
