@@ -10,6 +10,7 @@ use pyo3::pybacked::PyBackedBytes;
 use serde_json::{Value, json};
 use tokwise::prune::{PROVIDER_CLEARING_BETA, Reason};
 use tokwise::results::with_hint;
+use tokwise::results::{NO_USAGE, UsageLine};
 use tokwise::watch::Watcher;
 use tokwise::{Tokwise, keep, prune};
 use tokwise_ledger::{Labels, Ledger, Writer};
@@ -17,8 +18,6 @@ use tokwise_meter::{Answer, Envelope, Event, Incoming, Prepared, Settled, Unprun
 
 use crate::convert::{InputError, plain};
 use crate::engine::{Engine, Policy, hint, moment};
-
-const NO_USAGE: &str = "the response reports no usage";
 
 /// A name and a value.
 type Header = (Vec<u8>, Vec<u8>);
@@ -291,7 +290,7 @@ fn unreported_fields(request: &Unreported) -> Value {
         "tokenizer": "",
         "window": null,
         "host": request.host,
-        "usage": tokwise::results::UsageLine::unknown(NO_USAGE),
+        "usage": UsageLine::unknown(NO_USAGE),
         "cost_usd": null,
         "cost_basis": null,
         "cost_unknown_because": NO_USAGE,

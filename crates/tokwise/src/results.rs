@@ -8,6 +8,9 @@ use serde::Serialize;
 use crate::prune::{Cleared, PROVIDER_CLEARING_BETA, Pruned};
 use crate::{Catalogue, CostBasis, Gauge, Model, Request, Result, Tokwise, Usage, UsageReading};
 
+/// Why such a response has no cost.
+pub const NO_USAGE: &str = "the response reports no usage";
+
 /// A gauge with its price.
 #[derive(Serialize)]
 pub struct Priced {
@@ -127,7 +130,7 @@ impl UsageLine {
             (None, Some(_)) => {
                 Self::unknown("the answer is still running in the background; its usage comes when it ends")
             }
-            (None, None) => Self::unknown("the response reports no usage"),
+            (None, None) => Self::unknown(NO_USAGE),
         }
     }
 

@@ -83,8 +83,12 @@ pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<S
 }
 
 /// `None` unless the output that is asked for leaves less room than the window shown.
+fn reduced_room(gauge: &Gauge) -> Option<u64> {
+    gauge.room.filter(|_| gauge.room < gauge.window)
+}
+
 fn reserved_output(gauge: &Gauge) -> Option<String> {
-    let room = gauge.room.filter(|_| gauge.room < gauge.window)?;
+    let room = reduced_room(gauge)?;
     let asked = grouped(gauge.reserved_output_tokens);
     let text = format!("{asked} tokens asked for, which leaves room for {} of input", grouped(room));
     Some(if gauge.tokens > room { styled(RED, text + ": the provider will refuse this request") } else { text })
@@ -162,7 +166,7 @@ impl Total {
 
 pub fn row(id: Option<String>, priced: &Priced) -> Vec<String> {
     let gauge = &priced.gauge;
-    let is_crowded_out = gauge.room < gauge.window && gauge.room.is_some_and(|room| gauge.tokens > room);
+    let is_crowded_out = reduced_room(gauge).is_some_and(|room| gauge.tokens > room);
     vec![
         id.unwrap_or_default(),
         gauge.model.clone().unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! What a model's name, and perhaps a host's, say about who serves what.
 
-use super::host::HostKind;
+use super::host::{HostKind, place};
 use super::offers::Offer;
 use super::{Host, Model, names};
 
@@ -36,7 +36,7 @@ impl Asked {
 
     /// The host with its region.
     pub fn place(&self) -> Option<String> {
-        Some(super::model::place(&self.host?.name, self.region.as_deref()))
+        Some(place(&self.host?.name, self.region.as_deref()))
     }
 
     /// The name, and then the same without a router's variant.
@@ -67,11 +67,6 @@ impl Asked {
     /// With no host, the offer of the model's maker stands in. It goes by the very name of the maker's API.
     pub fn makers_offer(&self) -> Option<&'static Offer> {
         Host::maker_of(&self.name).filter(|_| self.host.is_none())?.offers().named(None, &self.name)
-    }
-
-    /// Only a gateway takes a name with a vendor or a route before it. Google's own names may start with `models/`.
-    pub fn is_for_a_gateway(&self) -> bool {
-        self.name.trim_start_matches("models/").contains('/')
     }
 }
 

@@ -95,8 +95,8 @@ impl Host {
         }
         let (host, pattern) = HOSTS.iter().find_map(|host| Some((host, host.pattern_of(&url)?)))?;
         let is_region = |word: &&str| WildMatch::new(&pattern.replace(REGION, word)).matches(&url);
-        let words = url.split(['.', '/']).filter(|word| pattern.contains(REGION) && is_plain_word(word));
-        Some(words.into_iter().find(is_region).map_or(host.name.clone(), |region| format!("{}/{region}", host.name)))
+        let mut words = url.split(['.', '/']).filter(|word| pattern.contains(REGION) && is_plain_word(word));
+        Some(place(&host.name, words.find(is_region)))
     }
 
     /// Whether each request is billed to an account in a cloud, whatever kind of token comes with it.
@@ -107,7 +107,7 @@ impl Host {
 
     /// The host with one of its regions, where the model has a price in that region.
     pub(crate) fn place_with(&self, model: &str) -> Option<String> {
-        self.offers().region_with(model).map(|region| format!("{}/{region}", self.name))
+        self.offers().region_with(model).map(|region| place(&self.name, Some(region)))
     }
 
     pub(crate) fn is_local(&self) -> bool {
@@ -136,6 +136,11 @@ impl Host {
     pub(super) fn offers(&self) -> &Offers {
         self.offers.get_or_init(|| Offers::of(&self.name))
     }
+}
+
+/// A host's name, with its region behind a slash where there is one.
+pub(super) fn place(host: &str, region: Option<&str>) -> String {
+    region.map_or_else(|| host.into(), |region| format!("{host}/{region}"))
 }
 
 fn matches_one(patterns: &[String], name: &str) -> bool {

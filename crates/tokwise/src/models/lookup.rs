@@ -20,7 +20,7 @@ impl Catalogue {
     /// The model of the three vendors or of the user's file with this name or alias, in any letter case and as
     /// gateways and cloud hosts spell it. It has its vendor's prices; [`find_on`](Self::find_on) gives the host's.
     pub fn find(&self, name: &str) -> Option<&Model> {
-        self.named(name).or_else(|| self.listed(&Asked::new(None, name))).map(Listed::model)
+        self.in_any_spelling(name).map(Listed::model)
     }
 
     /// The model with the prices, limits and counting rules of its host, if anybody lists it.
@@ -105,6 +105,10 @@ impl Catalogue {
         self.0.models.iter().find(|listed| listed.is_named(name))
     }
 
+    fn in_any_spelling(&self, name: &str) -> Option<&Listed> {
+        self.named(name).or_else(|| self.listed(&Asked::new(None, name)))
+    }
+
     fn listed(&self, asked: &Asked) -> Option<&Listed> {
         let by_key = |name: &str| {
             let key = Key::of(name);
@@ -122,7 +126,7 @@ impl Catalogue {
     fn served(&self, mut model: Model, asked: &Asked) -> Model {
         let is_of_the_three = Host::named(&model.vendor).is_some_and(|vendor| vendor.kind == HostKind::Vendor);
         let rewrites = |host: &Host| matches!(host.kind, HostKind::Other | HostKind::Local);
-        let is_passed_on = asked.host.map_or(asked.is_for_a_gateway(), rewrites);
+        let is_passed_on = asked.host.map_or(names::is_for_a_gateway(&asked.name), rewrites);
         model.serving.is_translated = is_of_the_three && is_passed_on;
         let Some(host) = asked.host else { return model };
         model.host = Some(host.name.clone());
@@ -144,7 +148,7 @@ impl Catalogue {
 
     /// Whether a name is that of a model in a user's file.
     pub(super) fn is_users(&self, name: &str) -> bool {
-        self.named(name).or_else(|| self.listed(&Asked::new(None, name))).is_some_and(Listed::is_users)
+        self.in_any_spelling(name).is_some_and(Listed::is_users)
     }
 
     /// Whether a user's file added the model, rather than overriding a built-in one.

@@ -28,6 +28,7 @@ pub use host::Host;
 pub(crate) use image_rule::ImageRule;
 use listed::Listed;
 pub use model::Model;
+pub(crate) use names::is_for_a_gateway;
 pub use prices::{Prices, Rates};
 pub(crate) use template::{ReadReasoning, ShownTools, TemplateFraming, ToolSpelling};
 use unread::{TESTED, Unread};

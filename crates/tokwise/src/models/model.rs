@@ -7,6 +7,7 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::Prices;
+use super::host::place;
 use crate::json::{Text, chain};
 
 /// One model. What nobody has stated is `None`.
@@ -91,8 +92,4 @@ impl Model {
     pub fn prices_on(&self, day: Date) -> Option<&Prices> {
         self.prices.iter().rfind(|prices| prices.from.is_none_or(|from| from <= day))
     }
-}
-
-pub(super) fn place(host: &str, region: Option<&str>) -> String {
-    region.map_or_else(|| host.into(), |region| format!("{host}/{region}"))
 }

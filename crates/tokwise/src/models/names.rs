@@ -40,6 +40,11 @@ pub(super) fn split_scope(name: &str) -> (Vec<&str>, &str) {
     (scope, rest)
 }
 
+/// Only a gateway takes a name with a vendor or a route before it. Google's own names may start with `models/`.
+pub(crate) fn is_for_a_gateway(name: &str) -> bool {
+    name.trim_start_matches("models/").contains('/')
+}
+
 /// Whether both names have an owner before a slash, and these differ by more than `meta` does from `meta-llama`.
 pub(super) fn have_other_owners(name: &str, other: &str) -> bool {
     let start_of_owner = |name: &str| -> Option<String> {

@@ -2,6 +2,7 @@
 
 use super::Api;
 use crate::json::{Json, Kind};
+use crate::models::is_for_a_gateway;
 use crate::{Catalogue, Result};
 
 pub(super) fn refuse_other_documents(root: Json) -> Result<()> {
@@ -77,8 +78,7 @@ fn is_interaction(root: Json) -> bool {
     };
     let is_googles = || {
         let model = root.get("model").word();
-        let is_through_a_gateway = model.trim_start_matches("models/").contains('/');
-        !is_through_a_gateway && Catalogue::built_in().usual_api(&model) == Some(Api::Gemini)
+        !is_for_a_gateway(&model) && Catalogue::built_in().usual_api(&model) == Some(Api::Gemini)
     };
     let openais = ["instructions", "previous_response_id", "max_output_tokens", "reasoning", "text", "include"];
     let is_openais_tool = |tool: Json| matches!(&*tool.get("type").word(), "namespace" | "custom");
