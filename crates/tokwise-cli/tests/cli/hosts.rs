@@ -65,3 +65,12 @@ fn models_are_searched_across_hosts_and_compared_on_a_request() {
     );
     assert_holds(&home.stdout(call), &["too large: 109%"]);
 }
+
+#[test]
+fn a_users_model_of_some_family_does_not_hide_the_models_of_that_familys_host() {
+    let home = Home::new();
+    home.write("own.toml", "[models.my-mistral]\nwindow = 8192");
+    let listed = |flags: &str| home.json(&format!("models --host mistral {flags}"))["models"].as_array().unwrap().len();
+    assert!(listed("") > 1);
+    assert_eq!(listed("--models own.toml"), listed(""));
+}

@@ -1,6 +1,6 @@
 //! What a model's name, and perhaps a host's, say about who serves what.
 
-use super::host::{HostKind, place};
+use super::host::place;
 use super::offers::Offer;
 use super::{Host, Model, names};
 
@@ -97,7 +97,7 @@ fn split_at_slash<'n>(
 ) -> (Option<&'static Host>, &'n str) {
     let router = stated.or_else(|| Host::of_name(name).filter(|_| Host::of_name(rest).is_none()));
     let is_listed = |name: &str| host.offers().named(None, name).is_some();
-    if host.kind == HostKind::Vendor || router.is_some_and(|router| router.name != host.name) {
+    if host.is_vendor() || router.is_some_and(|router| router.name != host.name) {
         // Routers put the model's maker before a slash, as in `openai/gpt-4o`.
         (None, name)
     } else if is_listed(name) && (stated.is_some() || !is_listed(rest)) {
@@ -123,6 +123,6 @@ fn split_at_colon<'n>(
         (None, name)
     } else {
         // Frameworks write `openai:` for any server that speaks that vendor's API.
-        (Some(host).filter(|host| host.kind != HostKind::Vendor), rest)
+        (Some(host).filter(|host| !host.is_vendor()), rest)
     }
 }

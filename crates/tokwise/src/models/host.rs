@@ -99,6 +99,12 @@ impl Host {
         Some(place(&host.name, words.find(is_region)))
     }
 
+    /// Whether it is one of the three vendors, whose models are those of [`Catalogue::models`](super::Catalogue::models).
+    #[doc(hidden)]
+    pub fn is_vendor(&self) -> bool {
+        self.kind == HostKind::Vendor
+    }
+
     /// Whether each request is billed to an account in a cloud, whatever kind of token comes with it.
     #[doc(hidden)]
     pub fn is_cloud(&self) -> bool {

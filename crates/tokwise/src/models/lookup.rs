@@ -124,7 +124,7 @@ impl Catalogue {
 
     /// Notes the host on a model, and gives it the host's way of counting.
     fn served(&self, mut model: Model, asked: &Asked) -> Model {
-        let is_of_the_three = Host::named(&model.vendor).is_some_and(|vendor| vendor.kind == HostKind::Vendor);
+        let is_of_the_three = Host::named(&model.vendor).is_some_and(Host::is_vendor);
         let rewrites = |host: &Host| matches!(host.kind, HostKind::Other | HostKind::Local);
         let is_passed_on = asked.host.map_or(names::is_for_a_gateway(&asked.name), rewrites);
         model.serving.is_translated = is_of_the_three && is_passed_on;

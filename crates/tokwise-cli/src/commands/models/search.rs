@@ -27,7 +27,7 @@ pub fn search(catalogue: &Catalogue, wanted: &str, scope: Scope) -> Vec<Found> {
     let words: Vec<String> = wanted.split_whitespace().map(plain_form).collect();
     let matching = |place: Option<&str>| {
         let is_match = |name: &String| words.iter().all(|word| plain_form(name).contains(word));
-        let models: Vec<Model> = match place.filter(|place| !is_a_vendor(catalogue, place)) {
+        let models: Vec<Model> = match place.filter(|place| !Host::named(place).is_some_and(Host::is_vendor)) {
             Some(place) => catalogue.models_on(place).collect(),
             None => {
                 catalogue.models().filter(|model| place.is_none_or(|place| is_made_by(model, place))).cloned().collect()
@@ -37,7 +37,7 @@ pub fn search(catalogue: &Catalogue, wanted: &str, scope: Scope) -> Vec<Found> {
         models.map(|model| Found { name: model.name.clone(), place: place.map(Into::into), model }).collect::<Vec<_>>()
     };
     let on_other_hosts = || {
-        let others = Host::all().iter().filter(|host| !is_a_vendor(catalogue, &host.name));
+        let others = Host::all().iter().filter(|host| !host.is_vendor());
         others.flat_map(|host| matching(Some(&host.name))).collect::<Vec<_>>()
     };
     match scope {
@@ -57,8 +57,4 @@ fn plain_form(name: &str) -> String {
 
 fn is_made_by(model: &Model, host: &str) -> bool {
     Host::named(host).is_some_and(|host| host.name == model.vendor)
-}
-
-fn is_a_vendor(catalogue: &Catalogue, host: &str) -> bool {
-    catalogue.models().any(|model| is_made_by(model, host))
 }
