@@ -58,7 +58,8 @@ fn the_check_fails_where_the_output_asked_for_must_fit_and_does_not() {
         ["", "--window 1008", "--window 1007", "--window 1007 --model claude-haiku-4-5"].map(|flags| check(flags).0),
         [0, 0, 3, 0]
     );
-    assert_holds(&check("--window 1007").1, &["1,000 tokens asked for", "room for 7 of input", "will refuse"]);
+    let (_, refused, _) = check("--window 1007");
+    assert_holds(&refused, &["1,000 tokens asked for", "room for 7 of input", "will refuse"]);
 }
 
 #[test]
@@ -69,11 +70,12 @@ fn an_unavailable_gauge_has_every_key_of_an_available_one() {
         object.into_iter().map(|(key, _)| key).filter(|key| key != "error").collect::<BTreeSet<_>>()
     };
     home.write("good.json", request("Hi").to_string()).write("bad.json", "{");
-    assert_eq!(keys(&home.run("gauge bad.json --json").1), keys(&home.stdout("gauge good.json --json")));
+    let (_, unknown, _) = home.run("gauge bad.json --json");
+    assert_eq!(keys(&unknown), keys(&home.stdout("gauge good.json --json")));
 
     let line = |body: Value| json!({"custom_id": "a", "url": "/v1/chat/completions", "body": body});
     home.write("batch.jsonl", format!("{}\n{}\n", line(request("Hi")), line(json!({}))));
-    let printed = home.run("gauge batch.jsonl --json").1;
+    let (_, printed, _) = home.run("gauge batch.jsonl --json");
     let (good, bad) = printed.split_once('\n').unwrap();
     assert_holds(bad, &["error"]);
     assert_eq!(keys(bad), keys(good));

@@ -35,7 +35,8 @@ fn a_file_of_batch_results_gives_a_line_for_each_and_goes_on_past_a_damaged_one(
     let got: Vec<Value> = lines.map(|line| json!([line["id"], line["cost_usd"]])).collect();
     assert_eq!((status, json!(got)), (1, json!([["done", "1.25"], [null, null], ["failed", null]])));
     assert_holds(&stderr, &["results:3: column"]);
-    assert_holds(&home.run("usage results").1, &["$1.25 + 1 unknown", "has failed or expired"]);
+    let (_, table, _) = home.run("usage results");
+    assert_holds(&table, &["$1.25 + 1 unknown", "has failed or expired"]);
 }
 
 #[test]

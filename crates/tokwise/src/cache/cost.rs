@@ -78,7 +78,7 @@ impl Catalogue {
     }
 
     fn list_price(&self, usage: &Usage, model: &Model, day: Date, side: Side) -> Result<Decimal, Unpriced> {
-        let mut own = usage.without(|_| true);
+        let mut own = usage.beside_its_passes();
         if is_off_peak(usage, model) {
             own.services.push("off-peak".into());
         }

@@ -101,7 +101,7 @@ impl Miss {
         if tokens < terms.minimum.max(expected / SMALLEST_MISS_IN) {
             return None;
         }
-        let usage = &usage.without(|_| false);
+        let usage = &usage.as_one_pass();
         let without_miss = Bill::reported(usage).reading(expected).written_into(usage);
         let cost = || Some((usage.input_cost(model, day)? - without_miss.input_cost(model, day)?).normalize());
         Some(Self { cause, setting: None, tokens, cost_usd: cost() })

@@ -129,7 +129,7 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
     }
 
     fn said(&self, message: &Message) -> i64 {
-        let without_thoughts = |text| if message.role == Role::Assistant { split_thoughts(text).1 } else { text };
+        let without_thoughts = |text| if message.role == Role::Assistant { Spoken::of(text).rest } else { text };
         texts(&message.parts).map(|text| self.text(without_thoughts(text))).sum()
     }
 
@@ -160,7 +160,7 @@ impl<'p, 'a> Writer<'_, 'p, 'a> {
         if message.role != Role::Assistant {
             return;
         }
-        let in_tags = texts(&message.parts).map(|text| split_thoughts(text).0);
+        let in_tags = texts(&message.parts).map(|text| Spoken::of(text).thoughts);
         let spelled_out: i64 = message.plain_reasoning.iter().copied().chain(in_tags).map(|text| self.text(text)).sum();
         if spelled_out > 0 {
             return tally.add_reasoning(index, Size::Known(spelled_out));
@@ -206,13 +206,18 @@ fn as_json(tool: &Tool, style: Style) -> String {
     format!(r#"{{"name":{gap}{name},{gap}"description":{gap}{description},{gap}"parameters":{gap}{parameters}}}"#)
 }
 
-/// The `<think>` block that opens an answer, which templates treat as its reasoning, and the rest.
-fn split_thoughts(text: Text) -> (Text, Text) {
-    let spelling = text.spelling();
-    let halves = spelling.strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
-    match (text, halves) {
-        (Text::Plain(_), Some((thoughts, rest))) => (Text::Plain(thoughts), Text::Plain(rest)),
-        (Text::Escaped(_), Some((thoughts, rest))) => (Text::Escaped(thoughts), Text::Escaped(rest)),
-        (_, None) => (Text::default(), text),
+/// A text of an answer, taken apart.
+struct Spoken<'a> {
+    /// The `<think>` block that opens it, which templates treat as its reasoning.
+    thoughts: Text<'a>,
+    rest: Text<'a>,
+}
+
+impl<'a> Spoken<'a> {
+    fn of(text: Text<'a>) -> Self {
+        let halves = text.spelling().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
+        let Some((thoughts, rest)) = halves else { return Self { thoughts: Text::default(), rest: text } };
+        let spelled_alike = if matches!(text, Text::Plain(_)) { Text::Plain } else { Text::Escaped };
+        Self { thoughts: spelled_alike(thoughts), rest: spelled_alike(rest) }
     }
 }

@@ -50,7 +50,8 @@ impl Asked {
 
     /// The host's offer under the nearest spelling of the name.
     pub fn offer(&self) -> Option<&'static Offer> {
-        let (offers, region) = (self.host?.offers(), self.region.as_deref());
+        let offers = self.host?.offers();
+        let region = self.region.as_deref();
         let offer = self.spellings().find_map(|name| offers.named(region, name));
         let offer = offer.or_else(|| offers.nearest(region, self.plainest()));
         // A price list may leave out the precision that the host runs a model at.
@@ -73,9 +74,10 @@ impl Asked {
 /// LiteLLM puts a region before a name, and an ARN has one as its fourth field. Hugging Face puts the host that it is
 /// to pass a request to behind a name.
 fn region_in<'n>(name: &'n str, host: &'static Host) -> Option<&'n str> {
-    let (before, behind) = (name.split_once('/'), name.rsplit_once(':'));
-    let words = [before.map(|(first, _)| first), name.split(':').nth(3), behind.map(|(_, last)| last)];
-    words.into_iter().flatten().find(|word| host.offers().has_region(word))
+    let before = name.split_once('/').map(|(first, _)| first);
+    let in_an_arn = name.split(':').nth(3);
+    let behind = name.rsplit_once(':').map(|(_, last)| last);
+    [before, in_an_arn, behind].into_iter().flatten().find(|word| host.offers().has_region(word))
 }
 
 /// Frameworks put the host before a name, as in `bedrock/NAME` and `groq:NAME`. This gives that host and the rest.

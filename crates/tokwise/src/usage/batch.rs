@@ -68,7 +68,8 @@ fn host_of(envelope: Json) -> Option<&'static str> {
 
 /// It reads as null where the request has failed. `None` if this is no envelope of a result.
 pub(super) fn answer_in<'d, 'a>(envelope: Json<'d, 'a>) -> Option<Json<'d, 'a>> {
-    let (response, result) = (envelope.get("response"), envelope.get("result"));
+    let response = envelope.get("response");
+    let result = envelope.get("result");
     let answer = response.get("body").or(response).or(result.get("message")).or(envelope.get("modelOutput"));
     let has_ended = answer.or(result).or(envelope.get("error")).or(envelope.get("status")).exists();
     let is_itself_an_answer = envelope.get("usage").or(envelope.get("usageMetadata")).exists();

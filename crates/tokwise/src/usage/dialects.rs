@@ -128,7 +128,8 @@ impl Figures {
 
     /// Vercel's AI SDK has Converse's names, but its input includes the cache's part.
     fn read_ai_sdk(&mut self, usage: Json) {
-        let (input, output) = (usage.get("inputTokenDetails"), usage.get("outputTokenDetails"));
+        let input = usage.get("inputTokenDetails");
+        let output = usage.get("outputTokenDetails");
         self.read_totals(usage.get("inputTokens"), usage.get("outputTokens"));
         update(&mut self.read, input.get("cacheReadTokens").or(usage.get("cachedInputTokens")));
         update(&mut self.written, input.get("cacheWriteTokens"));
@@ -136,7 +137,8 @@ impl Figures {
     }
 
     fn read_cohere(&mut self, usage: Json) {
-        let (tokens, units) = (usage.get("tokens"), usage.get("billed_units"));
+        let tokens = usage.get("tokens");
+        let units = usage.get("billed_units");
         self.read_totals(tokens.or(units).get("input_tokens"), tokens.or(units).get("output_tokens"));
         update(&mut self.read, usage.get("cached_tokens"));
         update(&mut self.reasoning, tokens.get("reasoning_tokens"));

@@ -29,10 +29,10 @@ pub(super) fn opens_a_stream(bytes: &[u8]) -> bool {
 }
 
 pub(super) fn next(bytes: &[u8]) -> Frame<'_> {
-    let (Some(length), Some(headers), true) = (number_at(bytes, 0), number_at(bytes, 4), bytes.len() >= PRELUDE_BYTES)
-    else {
+    if bytes.len() < PRELUDE_BYTES {
         return Frame::Unfinished;
-    };
+    }
+    let Some((length, headers)) = number_at(bytes, 0).zip(number_at(bytes, 4)) else { return Frame::Unfinished };
     if !opens_a_stream(bytes) || length < headers.saturating_add(PRELUDE_BYTES + CHECKSUM_BYTES) {
         return Frame::Damaged;
     }

@@ -125,9 +125,9 @@ impl Usage {
     }
 
     /// The figures less those of the passes that `which` picks. No pass is then told apart.
-    pub(crate) fn without(&self, which: impl Fn(&Pass) -> bool) -> Self {
+    fn without(&self, which: impl Fn(&Pass) -> bool) -> Self {
         let less = |figure: Option<u64>, tokens: u64| figure.map(|sum| sum.saturating_sub(tokens));
-        let mut rest = Self { passes: Vec::new(), ..self.clone() };
+        let mut rest = self.as_one_pass();
         for pass in self.passes.iter().filter(|pass| which(pass)) {
             rest.input_tokens = rest.input_tokens.saturating_sub(pass.input.total());
             rest.cache_read_tokens = less(rest.cache_read_tokens, pass.input.read);
@@ -136,6 +136,16 @@ impl Usage {
             rest.output_tokens = less(rest.output_tokens, pass.output_tokens);
         }
         rest
+    }
+
+    /// The figures that belong to no pass.
+    pub(crate) fn beside_its_passes(&self) -> Self {
+        self.without(|_| true)
+    }
+
+    /// The same figures, to be priced as one pass.
+    pub(crate) fn as_one_pass(&self) -> Self {
+        Self { passes: Vec::new(), ..self.clone() }
     }
 
     /// What the answering model read and wrote, which is all that its cache and its window have seen.

@@ -67,9 +67,10 @@ pub fn details(model: &Model) -> String {
         let services = prices.services.iter().map(|(service, own)| row(format!("  {service}"), own.rates));
         [row(period, prices.rates)].into_iter().chain(long).chain(services).collect::<Vec<_>>()
     });
-    let prices = match model.prices.is_empty() {
-        true => "Its prices are unknown.".into(),
-        false => table(&["Prices", ">Input", ">Output", ">Cache read", ">Cache write", ">Long-lived write"], periods),
+    let prices = if model.prices.is_empty() {
+        "Its prices are unknown.".into()
+    } else {
+        table(&["Prices", ">Input", ">Output", ">Cache read", ">Cache write", ">Long-lived write"], periods)
     };
     format!("{}\n\n{prices}", table(&["Model", &output::plain(&model.name)], facts))
 }
