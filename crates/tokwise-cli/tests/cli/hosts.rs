@@ -75,3 +75,11 @@ fn a_users_model_of_some_family_does_not_hide_the_models_of_that_familys_host() 
     assert!(listed("") > 1);
     assert_eq!(listed("--models own.toml"), listed(""));
 }
+
+#[test]
+fn a_compared_cost_is_marked_as_an_estimate_where_its_count_is() {
+    let home = Home::new();
+    home.write("request.json", r#"{"messages": [{"role": "user", "content": "Hi"}]}"#);
+    let marked = |model: &str| home.stdout(&format!("models --request request.json {model}")).matches("~$").count();
+    assert_eq!([marked("gpt-4o"), marked("grok-4")], [0, 3]);
+}

@@ -82,5 +82,7 @@ fn cells(row: &Row) -> Vec<String> {
         format!("{before}{}{after}", tokwise::grouped(row.tokens)),
         row.window.map_or(UNKNOWN.into(), fill),
     ];
-    names.into_iter().chain([row.input_cost_usd, row.cached_input_cost_usd, row.cost_usd].map(dollars)).collect()
+    // A cost is no surer than the count that it rests on.
+    let cost = |usd: Option<Decimal>| usd.map_or(UNKNOWN.into(), |_| format!("{before}{}{after}", dollars(usd)));
+    names.into_iter().chain([row.input_cost_usd, row.cached_input_cost_usd, row.cost_usd].map(cost)).collect()
 }
