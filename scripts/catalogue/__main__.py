@@ -64,6 +64,7 @@ def main() -> None:
         "families": table["families"],
         "accuracy": table["accuracy"],
         "kept_tools": table["kept_tools"],
+        "cheaper_models": table["cheaper_models"],
         "refusals": table["refusals"],
         "cache_rules": inherited(table["cache_rules"]),
         "image_rules": inherited(table["image_rules"]),

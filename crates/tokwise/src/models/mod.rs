@@ -79,6 +79,8 @@ struct Data {
     image_rules: BTreeMap<String, ImageRule>,
     accuracy: BTreeMap<String, Accuracy>,
     kept_tools: BTreeMap<String, Vec<String>>,
+    /// By model, patterns of the dearer ones that it can stand in for.
+    cheaper_models: BTreeMap<String, Vec<String>>,
     #[serde(skip)]
     models: Vec<Listed>,
 }
@@ -125,6 +127,13 @@ impl Catalogue {
     /// `*` and `?` are wildcards.
     pub fn kept_tools(&self) -> &BTreeMap<String, Vec<String>> {
         &self.0.kept_tools
+    }
+
+    /// The model of the same vendor and tokenizer that is one step down.
+    #[doc(hidden)]
+    pub fn cheaper_than(&self, model: &Model) -> Option<&Model> {
+        let stands_in = |dearer: &[String]| dearer.iter().any(|pattern| WildMatch::new(pattern).matches(&model.name));
+        self.0.cheaper_models.iter().find(|(_, dearer)| stands_in(dearer)).and_then(|(name, _)| self.find(name))
     }
 
     /// Tells whether a tool is one of [`kept_tools`](Self::kept_tools).
