@@ -3,14 +3,16 @@
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
-use tokwise::json::{Json, Kind as JsonKind, Text, chain};
+use tokwise::json::{Document, Json, Kind as JsonKind, Text, chain};
 use tokwise::prune::Kind;
 
+use crate::errands::{Errand, Subject, activity_of};
 use crate::figures::{Damaged, Figures};
 use crate::misses::MissCause;
 use crate::needs::{Reader, Reading};
 use crate::sources::Contents;
-use crate::thread::{Aside, Block, ModelName, Purpose, Request, Sent, Thread};
+use crate::thread::{Aside, Block, Definition, ModelName, Origin, Purpose, Request, Sent, Thread, ToolSet};
+use crate::{CauseKind, voices};
 
 /// An image takes about as many tokens as this much text.
 const IMAGE_BYTES: usize = 5_000;
@@ -23,6 +25,30 @@ pub(crate) enum Depth {
     /// Their names and lines too, which the replay needs.
     #[default]
     Text,
+    /// Whole commands are kept as well, where otherwise only their programs' names are.
+    Commands,
+}
+
+/// The tool definitions of a request.
+pub(crate) struct DefinedTools {
+    /// The name and the bytes of each.
+    tools: Vec<(String, u64)>,
+    system_bytes: Option<u64>,
+}
+
+impl DefinedTools {
+    /// A tool that is loaded only when a search finds it takes no room, and is left out.
+    pub fn of(tools: Json, system: Json) -> Self {
+        let resident = tools.items().filter(|tool| !tool.get("defer_loading").is_true());
+        Self {
+            tools: resident.map(|tool| (tool.get("name").word().into(), tool.raw().len() as u64)).collect(),
+            system_bytes: system.some().map(|system| size(system) as u64),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tools.is_empty()
+    }
 }
 
 /// Builds one thread. Its methods are called in the order in which things happened.
@@ -42,8 +68,11 @@ pub(crate) struct Builder {
     text: String,
     tool_places: FxHashMap<u64, u16>,
     model_places: FxHashMap<u64, u16>,
-    /// The tool of each call, by a hash of its id.
-    calls: FxHashMap<u64, u16>,
+    subject_places: FxHashMap<Subject, u16>,
+    /// The activity of each of the thread's tools.
+    activities: Vec<CauseKind>,
+    /// What the result of each call will be, by a hash of its id.
+    calls: FxHashMap<u64, Origin>,
     request_places: FxHashMap<u64, usize>,
     /// A hash of the last value of each thing whose change breaks the cache.
     settings: FxHashMap<MissCause, u64>,
@@ -54,49 +83,82 @@ pub(crate) struct Builder {
 impl Builder {
     pub fn new(agent: &'static str, depth: Depth) -> Self {
         let mut builder = Self { thread: Thread { agent, ..Thread::default() }, depth, ..Self::default() };
-        // The first tool and the first model stand for those that are not named.
+        // The first of each stands for those that are not named.
         builder.tool("");
+        builder.subject(Subject::Unknown);
+        builder.thread.tool_sets.push(ToolSet::default());
         builder.use_model("", "");
         builder
     }
 
-    /// What the user says between two answers is one turn.
+    /// A message in the user's role. It is the user's own text unless it looks like something else.
     pub fn user(&mut self, content: Json, at: Option<i64>) {
+        let follows_compaction = self.now.start > 0 && self.now.start == self.now.end;
+        self.user_as(if follows_compaction { CauseKind::Summaries } else { CauseKind::UserText }, content, at);
+    }
+
+    /// The same, where it is more likely something else. All such input between two answers is one turn.
+    pub fn user_as(&mut self, likely: CauseKind, content: Json, at: Option<i64>) {
         let kind = if std::mem::replace(&mut self.is_in_user_turn, true) { Kind::Other } else { Kind::UserTurn };
-        self.message(kind, content);
+        self.message(kind, voices::kind_of(content).unwrap_or(likely), content);
         self.now.at = at.or(self.now.at);
     }
 
     /// Input that the client adds by itself, and that starts no turn.
     pub fn reminder(&mut self, content: Json) {
-        self.message(Kind::Other, content);
+        self.addition(CauseKind::Reminders, content);
+    }
+
+    /// The same, where it is known to be of this kind.
+    pub fn addition(&mut self, cause: CauseKind, content: Json) {
+        self.message(Kind::Other, cause, content);
     }
 
     pub fn answer(&mut self, content: Json) {
         self.is_in_user_turn = false;
-        self.message(Kind::Answer, content);
+        self.message(Kind::Answer, CauseKind::Answers, content);
     }
 
     /// Clients drop old reasoning, so what it names is not taken to stay in sight.
     pub fn reasoning(&mut self, content: Json) {
         self.is_in_user_turn = false;
-        self.push(Kind::Answer, size(content), 0, Reading::default());
+        self.push(Kind::Answer, Origin::of(CauseKind::Reasoning), size(content), Reading::default());
     }
 
     pub fn call(&mut self, id: Json, tool: &str, arguments: Json) {
         let tool = self.tool(tool);
-        self.calls.insert(id.fingerprint(), tool);
+        let mut result = Origin { cause: self.activities[usize::from(tool)], tool, subject: 0 };
         self.is_in_user_turn = false;
-        if self.depth == Depth::Text {
+        if self.depth != Depth::Sizes {
+            // Some APIs wrap the arguments' JSON in a string.
+            let wrapped = arguments.str();
+            let document = wrapped.as_deref().and_then(|json| Document::of(json).ok());
+            let arguments = document.as_ref().map_or(arguments, Document::root);
             self.reader.call(self.thread.blocks.len(), self.answer_start, arguments);
+            let Errand { activity, subject } = Errand::of(result.cause, arguments, self.depth == Depth::Commands);
+            result = Origin { cause: activity, tool, subject: self.subject(subject) };
         }
-        self.push(Kind::Call, arguments.raw().len(), 0, Reading::default());
+        self.calls.insert(id.fingerprint(), result);
+        let origin = Origin { cause: CauseKind::Arguments, tool, subject: 0 };
+        self.push(Kind::Call, origin, arguments.raw().len(), Reading::default());
     }
 
     pub fn result(&mut self, id: Json, content: Json, at: Option<i64>) {
         let reading = self.read(content, Reader::result).unwrap_or_default();
-        self.push(Kind::Result, size(content), self.calls.get(&id.fingerprint()).copied().unwrap_or(0), reading);
+        let origin = self.calls.get(&id.fingerprint()).copied().unwrap_or(Origin::of(CauseKind::Results));
+        self.push(Kind::Result, origin, size(content), reading);
         self.now.at = at.or(self.now.at);
+    }
+
+    /// The tools that the requests from now on define.
+    pub fn define_tools(&mut self, defined: &DefinedTools) {
+        let define = |(name, bytes): &(String, u64)| Definition { tool: self.tool(name), bytes: *bytes };
+        let set =
+            ToolSet { definitions: defined.tools.iter().map(define).collect(), system_bytes: defined.system_bytes };
+        if let Ok(place) = self.thread.tool_sets.len().try_into() {
+            self.thread.tool_sets.push(set);
+            self.now.tool_set = place;
+        }
     }
 
     /// A block of an answer in the form of Anthropic's API, which several agents store.
@@ -218,25 +280,34 @@ impl Builder {
     }
 
     fn tool(&mut self, name: &str) -> u16 {
-        place_in(&mut self.thread.tools, self.tool_places.entry(Text::Plain(name).fingerprint()), || shortened(name))
+        let known = self.tool_places.entry(Text::Plain(name).fingerprint());
+        place_in(&mut self.thread.tools, known, || {
+            self.activities.push(activity_of(name));
+            shortened(name)
+        })
     }
 
-    fn message(&mut self, kind: Kind, content: Json) {
+    fn subject(&mut self, subject: Subject) -> u16 {
+        let subject = subject.shortened();
+        place_in(&mut self.thread.subjects, self.subject_places.entry(subject.clone()), || subject)
+    }
+
+    fn message(&mut self, kind: Kind, cause: CauseKind, content: Json) {
         self.read(content, Reader::message);
-        self.push(kind, size(content), 0, Reading::default());
+        self.push(kind, Origin::of(cause), size(content), Reading::default());
     }
 
     /// Gives the reader the text of the next block, unless only sizes are wanted.
     fn read<T>(&mut self, content: Json, read: impl FnOnce(&mut Reader, usize, &str) -> T) -> Option<T> {
-        (self.depth == Depth::Text).then(|| {
+        (self.depth != Depth::Sizes).then(|| {
             self.text.clear();
             append_text(content, &mut self.text);
             read(&mut self.reader, self.thread.blocks.len(), &self.text)
         })
     }
 
-    fn push(&mut self, kind: Kind, bytes: usize, tool: u16, reading: Reading) {
-        self.thread.blocks.push(Block { kind, bytes: bytes.try_into().unwrap_or(u32::MAX), tool, reading });
+    fn push(&mut self, kind: Kind, origin: Origin, bytes: usize, reading: Reading) {
+        self.thread.blocks.push(Block { kind, origin, bytes: bytes.try_into().unwrap_or(u32::MAX), reading });
         self.now.end += 1;
         if !matches!(kind, Kind::Answer | Kind::Call) {
             self.answer_start = self.thread.blocks.len();
@@ -252,7 +323,7 @@ impl Builder {
 }
 
 /// The place of a name in a list, to which it is added if it is new. In a full list, it becomes the unnamed first one.
-fn place_in<T>(list: &mut Vec<T>, known: Entry<u64, u16>, new: impl FnOnce() -> T) -> u16 {
+fn place_in<K, T>(list: &mut Vec<T>, known: Entry<K, u16>, new: impl FnOnce() -> T) -> u16 {
     *known.or_insert_with(|| list.len().try_into().inspect(|_| list.push(new())).unwrap_or(0))
 }
 

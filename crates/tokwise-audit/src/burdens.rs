@@ -15,8 +15,8 @@ use crate::thread::{Request, Thread};
 pub(crate) struct Burden {
     pub times_sent: u64,
     pub dollars: f64,
-    /// Some request that carried it has a price.
-    pub is_priced: bool,
+    /// How many of those requests have no price.
+    pub times_unpriced: u64,
 }
 
 /// The burden of each part of the history, over the requests that count.
@@ -43,7 +43,7 @@ pub(crate) fn of(thread: &Thread, history: &History, priced: &[Priced], misses: 
             Burden {
                 times_sent: later.times_sent + 1,
                 dollars: later.dollars + dollars_a_token,
-                is_priced: later.is_priced || priced.cost.is_some(),
+                times_unpriced: later.times_unpriced + u64::from(priced.cost.is_none()),
             }
         };
         let each = and_this_request(for_new / new_tokens.max(1) as f64);

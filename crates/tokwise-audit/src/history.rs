@@ -6,10 +6,11 @@ use std::ops::Range;
 use tokwise::Catalogue;
 use tokwise::prune::{Item, Kind, Need};
 
+use crate::CauseKind;
 use crate::needs::Reading;
-use crate::thread::{Block, Thread};
+use crate::thread::{Block, Definition, Origin, Thread, ToolSet};
 
-/// No agent's system prompt and tools are taken to be larger.
+/// No agent's system prompt and tools are taken to be larger, unless the transcript shows that they are.
 const LARGEST_PREAMBLE: u64 = 40_000;
 /// Text is weighed at four bytes a token, and may turn out twice as dense. Growth beyond that is something
 /// the transcript does not show, such as reminders or tools that are loaded late.
@@ -22,7 +23,9 @@ const BYTES_A_TOKEN_OF_A_NOTE: f64 = 3.3;
 pub(crate) struct Part {
     pub kind: Kind,
     pub tokens: u64,
-    pub tool: u16,
+    pub origin: Origin,
+    /// For the preamble, the place of its tools among the thread's sets.
+    tool_set: u16,
     reading: Reading,
 }
 
@@ -69,13 +72,17 @@ impl History {
                 let known = blocks_from(if previous.is_some() { sent.end } else { sent.start });
                 let visible = thread.blocks[known.clone()].iter().map(weight).sum();
                 let unexplained = input.checked_sub(visible).unwrap_or(input / 5);
-                let preamble = (*preamble.get_or_insert(unexplained.min(LARGEST_PREAMBLE))).min(input);
+                let shown = weight_of_preamble(&thread.tool_sets[usize::from(sent.tool_set)]);
+                let largest = LARGEST_PREAMBLE.max(shown * DENSEST);
+                let preamble = (*preamble.get_or_insert(unexplained.min(largest))).min(input);
                 start = history.parts.len();
-                history.push(Kind::Preamble, preamble);
+                history.push(Kind::Preamble, CauseKind::Preamble, preamble);
+                history.parts[start].tool_set = sent.tool_set;
                 total = preamble + history.share(thread, known.clone(), input - preamble, 0);
                 // What is left of a history that is not known is taken for one turn of the user.
                 if let Some(rest) = history.parts.get_mut(start + 1).filter(|_| known.is_empty()) {
                     rest.kind = Kind::UserTurn;
+                    rest.origin.cause = CauseKind::CutHistory;
                 }
                 history.calls.push(Calls::default());
             }
@@ -86,7 +93,7 @@ impl History {
         let item = |(part, id): (&Part, u64)| {
             let id = if part.kind == Kind::Preamble { part.tokens } else { id };
             let Reading { note_bytes, is_code } = part.reading;
-            let has_note = note_bytes > 0 && !is_kept[usize::from(part.tool)];
+            let has_note = note_bytes > 0 && !is_kept[usize::from(part.origin.tool)];
             let note_tokens = has_note.then(|| (f64::from(note_bytes) / BYTES_A_TOKEN_OF_A_NOTE) as u64);
             Item::sized(part.kind, part.tokens).with_id(id).with_traits(note_tokens, is_code)
         };
@@ -96,7 +103,22 @@ impl History {
 
     /// Whether the history was compacted, rewound or cut before this request.
     pub fn starts_over(&self, request: usize) -> bool {
-        request > 0 && self.spans[request].start != self.spans[request - 1].start
+        request > 0 && self.spans.get(request).is_some_and(|span| span.start != self.spans[request - 1].start)
+    }
+
+    /// Scales sizes from a request's parts so that they add up to its prompt. The parts can come to a little more,
+    /// since clients drop old reasoning without a word.
+    pub fn fitted(&self, thread: &Thread, request: usize, sizes: impl Iterator<Item = u64>) -> Vec<u64> {
+        let prompt = u128::from(thread.requests[request].figures.prompt());
+        let whole = u128::from(self.tokens[request].max(1));
+        let mut so_far = 0;
+        let mut given = 0;
+        let fit = |size: u64| {
+            so_far += u128::from(size);
+            let due = (so_far * prompt / whole) as u64;
+            due - std::mem::replace(&mut given, due)
+        };
+        sizes.map(fit).collect()
     }
 
     /// `start` is the first part of the request that these blocks are new in.
@@ -114,8 +136,8 @@ impl History {
     }
 
     /// Adds a part that the transcript does not show.
-    fn push(&mut self, kind: Kind, tokens: u64) {
-        self.parts.push(Part { kind, tokens, tool: 0, reading: Reading::default() });
+    fn push(&mut self, kind: Kind, cause: CauseKind, tokens: u64) {
+        self.parts.push(Part { kind, tokens, origin: Origin::of(cause), tool_set: 0, reading: Reading::default() });
     }
 
     /// Adds the blocks at these places with `growth` tokens among them, and returns how many that came to.
@@ -125,26 +147,46 @@ impl History {
         let visible: u64 = blocks.iter().map(weight).sum();
         let is_answer = |kind: Kind| matches!(kind, Kind::Answer | Kind::Call);
         let written: u64 = blocks.iter().filter(|block| is_answer(block.kind)).map(weight).sum();
-        // Output that the transcript does not show is reasoning.
-        let reasoning =
+        let more_output =
             if written == 0 { 0 } else { output.saturating_sub(written).min(growth.saturating_sub(visible)) };
-        let shared = (growth - reasoning).min(visible * DENSEST);
+        let shared = (growth - more_output).min(visible * DENSEST);
         let (mut weight_so_far, mut given) = (0, 0);
         for (place, block) in places.zip(blocks) {
             weight_so_far += weight(block);
             let due = (u128::from(shared) * u128::from(weight_so_far) / u128::from(visible)) as u64;
             self.part_of[place] = Some(self.parts.len());
-            self.parts.push(Part { kind: block.kind, tokens: due - given, tool: block.tool, reading: block.reading });
+            let Block { kind, origin, reading, .. } = *block;
+            self.parts.push(Part { kind, tokens: due - given, origin, tool_set: 0, reading });
             given = due;
         }
-        if let Some(answer) = self.parts[first..].iter_mut().find(|part| is_answer(part.kind)) {
-            answer.tokens += reasoning;
+        // Output that the transcript does not show is reasoning. An answer that had none is denser than it seems.
+        let answers = self.parts[first..].iter_mut().filter(|part| is_answer(part.kind));
+        if let Some(part) = answers.max_by_key(|part| (part.origin.cause == CauseKind::Reasoning, part.tokens)) {
+            part.tokens += more_output;
         }
-        if growth > reasoning + shared {
-            self.push(Kind::Other, growth - reasoning - shared);
+        if growth > more_output + shared {
+            self.push(Kind::Other, CauseKind::Unseen, growth - more_output - shared);
         }
         growth
     }
+}
+
+impl Part {
+    /// The tools that a preamble defines, each with its tokens. Other parts have none.
+    pub fn definitions<'t>(&self, thread: &'t Thread) -> impl Iterator<Item = (&'t str, u64)> + use<'t> {
+        let set = &thread.tool_sets[usize::from(self.tool_set)];
+        let weight = weight_of_preamble(set).max(1);
+        // Only where the system prompt is known too can the preamble's tokens tell how dense the text is.
+        let tokens = self.tokens.min(if set.system_bytes.is_some() { weight * DENSEST } else { weight });
+        let share =
+            move |bytes: u64| (u128::from(bytes / BYTES_A_TOKEN) * u128::from(tokens) / u128::from(weight)) as u64;
+        set.definitions.iter().map(move |&Definition { tool, bytes }| (thread.tool(tool), share(bytes)))
+    }
+}
+
+fn weight_of_preamble(set: &ToolSet) -> u64 {
+    let tools: u64 = set.definitions.iter().map(|definition| definition.bytes).sum();
+    (tools + set.system_bytes.unwrap_or(0)) / BYTES_A_TOKEN
 }
 
 /// About the tokens of a block, by its length.

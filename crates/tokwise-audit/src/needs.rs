@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use rustc_hash::FxHashMap;
-use tokwise::json::{Document, Json};
+use tokwise::json::Json;
 use tokwise::prune::{Name, Need, Notes, after_line_number, lines_of, names_in, unwrapped};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -73,11 +73,6 @@ impl Reader {
 
     /// `answer` is the first block of the answer that the call is part of.
     pub fn call(&mut self, block: usize, answer: usize, arguments: Json) {
-        // Some APIs wrap the arguments' JSON in a string.
-        let wrapped = arguments.str();
-        let document = wrapped.as_deref().and_then(|json| Document::of(json).ok());
-        let arguments = document.as_ref().map_or(arguments, Document::root);
-
         let mut text = String::with_capacity(arguments.raw().len());
         arguments.append_strings_to(&mut text);
         let names = names_in(&text);

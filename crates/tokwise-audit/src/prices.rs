@@ -32,6 +32,7 @@ pub(crate) struct Served<'c> {
     pub terms: Terms,
 }
 
+#[derive(Clone)]
 pub(crate) struct Priced<'t> {
     pub served: &'t Served<'t>,
     pub day: Date,
@@ -88,6 +89,13 @@ impl<'c> Tariffs<'c> {
         let input_cost = float(self.catalogue.cost(&usage, &served.model, day).usd.min(cost));
         Priced { served, day, cost, input_cost, unpriced_because: None }
     }
+}
+
+/// What a request with these figures would have cost on another model.
+pub(crate) fn cost_on(model: &Model, figures: &Figures, day: Date, catalogue: &Catalogue) -> Option<Decimal> {
+    let mut usage = figures.usage()?;
+    usage.billed_usd = None;
+    catalogue.cost(&usage, model, day).usd
 }
 
 pub(crate) fn float(amount: Option<Decimal>) -> f64 {

@@ -10,6 +10,7 @@ use crate::habits::{Habits, situation};
 use crate::history::History;
 use crate::misses::lifetime;
 use crate::prices::Priced;
+use crate::report::moment;
 use crate::thread::{Request, Thread};
 
 /// Input bills in dollars, over the requests that count and have a price.
@@ -19,6 +20,7 @@ pub(crate) struct Replayed {
     /// A remedy that needs a price which is missing is left out.
     pub remedies: Vec<Remedied>,
     pub is_prefix_bound: bool,
+    pub is_subscriber: bool,
 }
 
 pub(crate) struct Remedied {
@@ -106,8 +108,9 @@ impl Recording<'_> {
         Some(Replayed {
             reported: billed.iter().map(|priced| priced.input_cost).sum(),
             untouched,
-            remedies: remedies.into_iter().filter_map(remedied).collect(),
+            remedies: remedies.into_iter().filter_map(remedied).chain(self.compacted(own)).collect(),
             is_prefix_bound,
+            is_subscriber: self.habits.is_some_and(|habits| habits.is_subscriber),
         })
     }
 
@@ -122,7 +125,7 @@ impl Recording<'_> {
         let mut at = Timestamp::UNIX_EPOCH;
         for (index, (request, priced)) in self.thread.requests.iter().zip(self.priced).enumerate() {
             // A request without a time is taken to follow the previous one at once.
-            at = request.sent.at.and_then(|second| Timestamp::from_second(second).ok()).unwrap_or(at);
+            at = self.sent_at(index).unwrap_or(at);
             if self.history.starts_over(index) {
                 replay.start_over();
             }
@@ -153,14 +156,17 @@ impl Recording<'_> {
 
     /// A watcher cannot know that a history has ended, so it pings as if that might still go on.
     fn end_of_pause(&self, request: usize, at: Timestamp) -> Timestamp {
-        let next = self.thread.requests.get(request + 1).filter(|_| !self.history.starts_over(request + 1));
-        next.map_or(Timestamp::MAX, |next| {
-            next.sent.at.and_then(|second| Timestamp::from_second(second).ok()).unwrap_or(at)
-        })
+        let next = request + 1;
+        let goes_on = next < self.thread.requests.len() && !self.history.starts_over(next);
+        if goes_on { self.sent_at(next).unwrap_or(at) } else { Timestamp::MAX }
+    }
+
+    pub fn sent_at(&self, request: usize) -> Option<Timestamp> {
+        moment(self.thread.requests[request].sent.at)
     }
 }
 
-fn is_billed(request: &Request, priced: &Priced) -> bool {
+pub(crate) fn is_billed(request: &Request, priced: &Priced) -> bool {
     request.counts && priced.cost.is_some()
 }
 

@@ -1,9 +1,12 @@
-//! What is kept of a transcript: sizes, names and times, and no text.
+//! What is kept of a transcript: sizes, times, and the names of tools, files and programs, but no text.
 
 use rust_decimal::Decimal;
 use tokwise::prune::{Kind, Need};
 
+use crate::CauseKind;
+use crate::errands::Subject;
 use crate::figures::Figures;
+use crate::limits::Limit;
 use crate::misses::MissCause;
 use crate::needs::Reading;
 use crate::running_totals::RunningTotal;
@@ -28,6 +31,12 @@ pub(crate) struct Thread {
     /// What the client did that can make a request miss the cache, in order.
     pub changes: Vec<MissCause>,
     pub tools: Vec<String>,
+    /// The files and programs of its results. The first is the unknown one.
+    pub subjects: Vec<Subject>,
+    /// The tools that its requests defined, where the transcript holds them. The first set is empty.
+    pub tool_sets: Vec<ToolSet>,
+    /// The subscription's limits as the client last stated them.
+    pub limits: Vec<Limit>,
     pub models: Vec<ModelName>,
     /// What the client says that the session has used, with the requests that it does not write.
     pub running_totals: Vec<RunningTotal>,
@@ -52,9 +61,17 @@ impl Thread {
         self.requests.iter().chain(self.asides.iter().map(|aside| &aside.request))
     }
 
+    pub fn counted_requests(&self) -> impl Iterator<Item = &Request> {
+        self.all_requests().filter(|request| request.counts)
+    }
+
     /// In the order of [`all_requests`](Self::all_requests).
     pub fn all_requests_mut(&mut self) -> impl Iterator<Item = &mut Request> {
         self.requests.iter_mut().chain(self.asides.iter_mut().map(|aside| &mut aside.request))
+    }
+
+    pub fn tool(&self, place: u16) -> &str {
+        &self.tools[usize::from(place)]
     }
 
     pub fn model_of(&self, request: &Request) -> &ModelName {
@@ -79,11 +96,41 @@ pub(crate) struct ModelName {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Block {
+    /// What it is to a pruning policy.
     pub kind: Kind,
+    pub origin: Origin,
     pub bytes: u32,
-    /// For a result, its place among the thread's tools.
-    pub tool: u16,
     pub reading: Reading,
+}
+
+/// What a block is to a person.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub cause: CauseKind,
+    /// For a call or a result, its place among the thread's tools.
+    pub tool: u16,
+    /// For a result, its place among the thread's subjects.
+    pub subject: u16,
+}
+
+impl Origin {
+    pub fn of(cause: CauseKind) -> Self {
+        Self { cause, tool: 0, subject: 0 }
+    }
+}
+
+#[derive(Default, PartialEq)]
+pub(crate) struct ToolSet {
+    pub definitions: Vec<Definition>,
+    /// The size of the system prompt beside them, where the transcript holds that too.
+    pub system_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Definition {
+    /// Its place among the thread's tools.
+    pub tool: u16,
+    pub bytes: u64,
 }
 
 #[derive(Clone, Default)]
@@ -112,6 +159,8 @@ pub(crate) struct Sent {
     pub end: u32,
     /// How many of the thread's changes had been made.
     pub changes: u32,
+    /// Its place among the thread's sets of tools.
+    pub tool_set: u16,
     /// The second of its last input, on a clock that stands still while the client's own pings keep the cache.
     pub at: Option<i64>,
 }

@@ -4,6 +4,7 @@
 //! time, and the id within its session or with its request's is only an alias.
 
 use rustc_hash::FxHashMap;
+use serde_json::json;
 use tokwise::Usage;
 use tokwise::json::{Json, Text, chain};
 use xxhash_rust::xxh3::xxh3_64;
@@ -11,12 +12,14 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::fields::{second, update};
 use super::team::{MAIN, Member, Team};
 use super::{Agent, Format, Layout};
-use crate::builder::{Builder, size};
+use crate::builder::{Builder, DefinedTools, size};
+use crate::controls::{Change, Controls, Setting, Target};
 use crate::figures::{Damaged, Figures, Names, count};
 use crate::misses::MissCause;
 use crate::running_totals::{RunningTotal, Share};
 use crate::sources::{Contents, Home, Pattern, Source, file_stem};
 use crate::thread::{Alias, Purpose, Request};
+use crate::{CauseKind, voices};
 
 pub(super) const AGENT: Agent = Agent {
     name: "claude-code",
@@ -24,7 +27,13 @@ pub(super) const AGENT: Agent = Agent {
     places,
     layouts: &[Layout::Records(recognize)],
     driven_as: &["claude-code", "claude-agent", "claude-agent-sdk", "claude-acp", "claude-bridge", "pi-claude-cli"],
+    controls: Controls { program: Some("claude"), setting },
 };
+
+/// Claude Code compacts this many tokens before its `autoCompactWindow` is full.
+const COMPACTION_BUFFER: u64 = 33_000;
+/// Where older versions hold the text of each kind of attachment. Newer ones write it as it was sent.
+const ATTACHED_TEXTS: [&str; 7] = ["content", "snippet", "prompt", "addedLines", "addedBlocks", "skills", "files"];
 
 /// A model's figures in a `cost-state` line.
 const RUNNING_TOTAL: Names = Names {
@@ -51,6 +60,18 @@ fn places(home: &Home) -> Vec<Pattern> {
     Pattern::all(folders, &["projects"])
 }
 
+fn setting(change: Change, target: &Target) -> Option<Setting> {
+    let cache = if target.is_sub_agent { "subagentPromptCacheTtl" } else { "promptCacheTtl" };
+    let members = match change {
+        Change::CompactAt(tokens) => json!({"autoCompactWindow": tokens + COMPACTION_BUFFER}),
+        Change::LongCache => json!({cache: "1h"}),
+        Change::ShortCache => json!({cache: "5m"}),
+        Change::DropServer(server) => json!({"permissions": {"deny": [format!("mcp__{server}")]}}),
+        Change::Model(model) => json!({"model": model}),
+    };
+    Some(Setting::new("~/.claude/settings.json", members))
+}
+
 fn recognize(record: Json, source: &Source) -> Option<Box<dyn Format>> {
     let is_message =
         record.get("message").get("role").exists() && matches!(&*record.get("type").word(), "user" | "assistant");
@@ -62,6 +83,7 @@ fn recognize(record: Json, source: &Source) -> Option<Box<dyn Format>> {
         lines: FxHashMap::default(),
         session: file_stem(&source.path),
         last_second: None,
+        new_tools: None,
     };
     (is_message || (has_parent && !is_bare)).then(|| Box::new(reader()) as _)
 }
@@ -73,6 +95,8 @@ struct ClaudeCode {
     session: String,
     /// The time of the latest answer.
     last_second: Option<i64>,
+    /// The tools of the request whose answer comes next, if they have changed.
+    new_tools: Option<DefinedTools>,
 }
 
 /// The answers of one thread.
@@ -168,6 +192,14 @@ impl Format for ClaudeCode {
             "api-request-route" => {
                 self.team.main().thread.has_login = record.get("credential").str().map(|kind| kind == "login");
             }
+            "api-request-shape" => {
+                let shape = record.get("shape");
+                let defined = DefinedTools::of(shape.get("tools"), shape.get("system"));
+                // A side request, such as one for a title, has no tools.
+                if !defined.is_empty() {
+                    self.new_tools = Some(defined);
+                }
+            }
             "attachment" if record.get("attachment").get("type").is("model_call") => self.model_call(record),
             _ => {
                 let member = if line.is_sidechain.is_true() { self.sub_agent_of(record) } else { MAIN };
@@ -207,6 +239,7 @@ impl ClaudeCode {
                 if is_new {
                     builder.watch(MissCause::ClientUpdated, line.version);
                 }
+                self.new_tools.take().iter().for_each(|defined| builder.define_tools(defined));
                 answers.read(line, is_new, builder);
                 let at = answers.open.as_ref().and_then(|answer| answer.draft.at);
                 end_running_total(builder, at.map(|at| at - 1));
@@ -216,13 +249,21 @@ impl ClaudeCode {
                 answers.open.iter_mut().for_each(|answer| answer.is_interrupted = true);
                 let at = second(line.timestamp);
                 end_running_total(builder, at);
+                let [is_meta, source_call] = line.whole.pick(["isMeta", "sourceToolUseID"]);
                 for block in line.message.get("content").one_or_many() {
-                    builder.user_block(block, at);
+                    if !is_meta.is_true() || block.get("type").is("tool_result") {
+                        builder.user_block(block, at);
+                    } else if source_call.exists() {
+                        builder.user_as(CauseKind::Skills, block, at);
+                    } else {
+                        builder.user_as(CauseKind::Reminders, block, at);
+                    }
                     if block.get("content").items().any(|item| item.get("type").is("tool_reference")) {
                         builder.change(MissCause::ToolSearch);
                     }
                 }
             }
+            "attachment" if is_new => attach(line.whole, builder),
             "system" if is_new => match &*line.whole.get("subtype").word() {
                 "compact_boundary" => builder.compact(),
                 "microcompact_boundary" => builder.change(MissCause::ClientCleared),
@@ -276,6 +317,22 @@ impl ClaudeCode {
             shares,
         });
     }
+}
+
+/// What the client adds to the user's message or to a result.
+fn attach(line: Json, builder: &mut Builder) {
+    let attachment = line.get("attachment");
+    let kind = attachment.get("type").word();
+    let cause = match &*kind {
+        // The user sees this one, and the model does not.
+        "hook_system_message" => return,
+        "queued_command" => voices::kind_of(attachment.get("prompt")).unwrap_or(CauseKind::UserText),
+        kind if kind.contains("skill") => CauseKind::Skills,
+        _ => CauseKind::Reminders,
+    };
+    let rendered = line.get("rendered").some().map(|rendered| rendered.items().map(|message| message.get("content")));
+    let texts: Vec<Json> = rendered.map_or_else(|| attachment.pick(ATTACHED_TEXTS).into(), Iterator::collect);
+    texts.into_iter().filter(|text| size(*text) > 0).for_each(|text| builder.addition(cause, text));
 }
 
 fn end_running_total(builder: &mut Builder, second: Option<i64>) {

@@ -5,6 +5,7 @@ use tokwise::json::Json;
 use super::fields::second;
 use super::{Agent, Format, Layout, each_document, roo};
 use crate::builder::Builder;
+use crate::controls::Controls;
 use crate::figures::Names;
 use crate::sources::{Contents, Home, Pattern, Source, file_name, read_document};
 use crate::thread::Purpose;
@@ -15,6 +16,7 @@ pub(super) const AGENT: Agent = Agent {
     places,
     layouts: &[Layout::Records(recognize), Layout::Records(recognize_task)],
     driven_as: &[],
+    controls: Controls::NONE,
 };
 
 const EXTENSION: &str = "saoudrizwan.claude-dev";

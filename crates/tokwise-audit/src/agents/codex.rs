@@ -1,12 +1,20 @@
 //! Codex writes a running total after each request, and often repeats it. Newer versions also write each request as
 //! a record of its own. A fork or a sub-agent may start with a replay of its parent's lines, which never counts.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde_json::json;
 use tokwise::json::{Json, Text, chain};
 
 use super::fields::{second, update, window};
 use super::{Agent, Format, Layout};
+use crate::CauseKind;
 use crate::builder::Builder;
+use crate::controls::{Change, Controls, Setting, Target};
+use crate::errands::mcp_server;
 use crate::figures::{Damaged, Figures, Names};
+use crate::limits::Limit;
 use crate::misses::MissCause;
 use crate::sources::{Contents, Home, Pattern, Source, file_stem};
 use crate::thread::{Purpose, Request, Sent};
@@ -17,6 +25,7 @@ pub(super) const AGENT: Agent = Agent {
     places,
     layouts: &[Layout::Records(recognize)],
     driven_as: &["codex", "codex-acp", "codex-cli"],
+    controls: Controls { program: Some("codex"), setting },
 };
 
 const USAGE: Names = Names {
@@ -32,6 +41,15 @@ const REACH: usize = 4;
 
 fn places(home: &Home) -> Vec<Pattern> {
     Pattern::all(home.moved_by("CODEX_HOME", ".codex"), &["sessions", "archived_sessions"])
+}
+
+fn setting(change: Change, _: &Target) -> Option<Setting> {
+    let line = match change {
+        Change::CompactAt(tokens) => format!("model_auto_compact_token_limit = {tokens}"),
+        Change::Model(model) => format!("model = {}", json!(model)),
+        _ => return None,
+    };
+    Some(Setting::new("the top of ~/.codex/config.toml", line))
 }
 
 fn recognize(record: Json, source: &Source) -> Option<Box<dyn Format>> {
@@ -55,6 +73,8 @@ struct Codex {
     before_answer: Option<Sent>,
     /// Every request, the replayed ones too. Only the file's end settles which those are.
     requests: Vec<Noted>,
+    /// The newest statement of each allowance, with the number of requests up to it.
+    allowances: BTreeMap<String, (usize, Vec<Limit>)>,
 }
 
 /// What tells how many of the first requests are the parent's. Each number is that of the requests before some line.
@@ -115,7 +135,10 @@ impl Format for Codex {
                 self.tier = settings.get("service_tier").word().into();
             }
             ("event_msg", "task_started") => self.turn(payload),
-            ("event_msg", "token_count") => self.token_count(payload.get("info"), at),
+            ("event_msg", "token_count") => {
+                self.token_count(payload.get("info"), at);
+                self.rate_limits(payload.get("rate_limits"), at);
+            }
             ("event_msg", "thread_rolled_back") => self.builder.change(MissCause::HistoryShortened),
             ("token_usage_record", _) => self.usage_record(payload, at),
             ("response_item", kind) => self.item(kind, payload, at),
@@ -125,7 +148,12 @@ impl Format for Codex {
     }
 
     fn finish(mut self: Box<Self>) -> Contents {
-        let mut own = self.requests.split_off(self.replay.length(self.requests.len()));
+        let replayed = self.replay.length(self.requests.len());
+        // A replay repeats the parent's limits of long ago under a new time.
+        let is_own = |(requests, _): &(usize, _)| replayed == 0 || *requests > replayed;
+        self.builder.thread.limits =
+            self.allowances.into_values().filter(is_own).flat_map(|(_, limits)| limits).collect();
+        let mut own = self.requests.split_off(replayed);
         // Where each request has a record, a child's first count without one only repeats its parent's last.
         let has_records = own.iter().any(|request| request.response.is_some());
         let is_parents = |first: &Noted| self.replay.is_child && has_records && first.lacks == Some(LineKind::Record);
@@ -189,7 +217,7 @@ impl Codex {
             update(&mut thread.project, header.get("cwd"));
             update(&mut self.provider, header.get("model_provider"));
             let spawner = header.get("source").get("subagent").get("thread_spawn").get("parent_thread_id");
-            thread.parent = spawner.str().map(Into::into);
+            thread.parent = spawner.or(header.get("parent_thread_id")).str().map(Into::into);
             self.replay.is_likely = header.get("forked_from_id").exists();
             self.replay.is_child = self.replay.is_likely || spawner.exists();
         } else if !header.get("id").is(&thread.id) && self.requests.is_empty() {
@@ -221,6 +249,26 @@ impl Codex {
         };
         let key = chain(Text::Plain(&self.builder.thread.id).fingerprint(), hash);
         self.note(LineKind::Count, key, at, figures, info.absent());
+    }
+
+    /// Either of the two may be the weekly one, so only its length tells a limit. Some models have an allowance of
+    /// their own.
+    fn rate_limits(&mut self, stated: Json, at: Option<i64>) {
+        let [id, name, primary, secondary] = stated.pick(["limit_id", "limit_name", "primary", "secondary"]);
+        let allowance = id.str().filter(|id| id != AGENT.name).map(|id| String::from(name.str().unwrap_or(id)));
+        let limit = |window: Json| {
+            let seen_at = Timestamp::from_second(at?).ok()?;
+            let from_now = || at?.checked_add_unsigned(window.get("resets_in_seconds").count()?);
+            let resets_at = second(window.get("resets_at")).or_else(from_now);
+            let used_percent = window.get("used_percent").raw().parse().ok()?;
+            let limit =
+                Limit::new(AGENT.name, window.get("window_minutes").count()?, used_percent, resets_at, seen_at)?;
+            Some(Limit { allowance: allowance.clone(), ..limit })
+        };
+        let limits: Vec<Limit> = [primary, secondary].into_iter().filter_map(limit).collect();
+        if !limits.is_empty() {
+            self.allowances.insert(allowance.unwrap_or_default(), (self.requests.len(), limits));
+        }
     }
 
     fn usage_record(&mut self, record: Json, at: Option<i64>) {
@@ -274,8 +322,10 @@ impl Codex {
         let response = compacted.get("compaction_response_id").fingerprint();
         self.recent().for_each(|(_, request)| request.is_summary |= request.response == Some(response));
         self.builder.compact();
-        self.builder.user(compacted.get("message"), None);
-        compacted.get("replacement_history").items().for_each(|item| self.builder.user(item.get("content"), None));
+        let kept = compacted.get("replacement_history").items().map(|item| item.get("content"));
+        for content in [compacted.get("message")].into_iter().chain(kept) {
+            self.builder.user_as(CauseKind::Summaries, content, None);
+        }
         self.before_answer = None;
     }
 
@@ -287,11 +337,18 @@ impl Codex {
             return self.builder.result(item.get("call_id"), item.get("output").or(item.get("tools")), at);
         }
         if kind == "message" && !item.get("role").is("assistant") {
-            return self.builder.user(item.get("content"), at);
+            let likely = if item.get("role").is("user") { CauseKind::UserText } else { CauseKind::Reminders };
+            return item.get("content").one_or_many().for_each(|part| self.builder.user_as(likely, part, at));
         }
         self.before_answer.get_or_insert(self.builder.sent());
         match item.get("name").str() {
-            Some(name) => self.builder.call(item.get("call_id"), &name, item.get("arguments").or(item.get("input"))),
+            Some(name) => {
+                // Newer versions name an MCP tool's server apart from the tool.
+                let with_server = format!("{}__{name}", item.get("namespace").word().trim_end_matches('_'));
+                let name = if mcp_server(&with_server).is_some() { &with_server } else { &*name };
+                self.builder.call(item.get("call_id"), name, item.get("arguments").or(item.get("input")));
+            }
+            None if kind == "reasoning" => self.builder.reasoning(item.get("content")),
             None => self.builder.answer(item.get("content")),
         }
     }

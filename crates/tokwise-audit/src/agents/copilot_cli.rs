@@ -18,6 +18,7 @@ use super::fields::{second, update, window};
 use super::team::{MAIN, Member, Team};
 use super::{Agent, Format, Layout};
 use crate::builder::Depth;
+use crate::controls::Controls;
 use crate::figures::{Damaged, Figures, Names};
 use crate::misses::MissCause;
 use crate::sources::{Contents, Database, Home, Pattern, Select, Source, file_name};
@@ -29,6 +30,7 @@ pub(super) const AGENT: Agent = Agent {
     places,
     layouts: &[Layout::Records(recognize), Layout::Database(read_store)],
     driven_as: &["copilot-acp", "copilot-cli"],
+    controls: Controls::NONE,
 };
 
 /// The catalogue's name for the host whose prices hold, unless the user has brought a key.
@@ -211,6 +213,9 @@ impl Session {
         let answer = self.spent(member, event, data, Figures::only_output(data.get("outputTokens")));
         let Member { builder, state: answers, .. } = &mut self.team.members[member];
         answers.push(Answer { sent: builder.sent(), output: data.get("outputTokens").count() });
+        if data.get("reasoningText").or(data.get("reasoningOpaque")).exists() {
+            builder.reasoning(data.get("reasoningText"));
+        }
         builder.answer(data.get("content"));
         for call in data.get("toolRequests").items() {
             builder.call(call.get("toolCallId"), &call.get("name").word(), call.get("arguments"));

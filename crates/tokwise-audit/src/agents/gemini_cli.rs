@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::json;
 use tokwise::json::Json;
 
 use super::fields::{second, update};
 use super::{Agent, Format, Layout};
 use crate::builder::Builder;
+use crate::controls::{Change, Controls, Setting, Target};
 use crate::figures::{Damaged, Figures, Names, count};
 use crate::misses::MissCause;
 use crate::sources::{Contents, Home, Pattern, Source, file_name, file_stem};
@@ -19,12 +21,22 @@ pub(super) const AGENT: Agent = Agent {
     places,
     layouts: &[Layout::Records(recognize)],
     driven_as: &["gemini-cli", "gemini-acp"],
+    controls: Controls { program: Some("gemini"), setting },
 };
 
 const TOKENS: Names = Names { input: "input", read: "cached", written: "", output: "output" };
 
 fn places(home: &Home) -> Vec<Pattern> {
     Pattern::all(home.moved_by("GEMINI_CLI_HOME", ""), &[".gemini/tmp"])
+}
+
+fn setting(change: Change, target: &Target) -> Option<Setting> {
+    let of_model = match change {
+        Change::CompactAt(tokens) => json!({"compressionThreshold": target.share_of_window(tokens)?}),
+        Change::Model(model) => json!({"name": model}),
+        _ => return None,
+    };
+    Some(Setting::new("~/.gemini/settings.json", json!({"model": of_model})))
 }
 
 fn recognize(record: Json, source: &Source) -> Option<Box<dyn Format>> {

@@ -7,12 +7,19 @@ use super::answers::{Answer, Answers};
 use super::fields::{second, window};
 use super::{Agent, Layout};
 use crate::builder::Builder;
+use crate::controls::{Change, Controls, Setting, Target};
 use crate::figures::{Figures, Names};
 use crate::sources::{Contents, Database, Home, Pattern, Select};
 use crate::thread::{ModelName, Purpose, Request, Sent};
 
-pub(super) const AGENT: Agent =
-    Agent { name: "goose", title: "Goose", places, layouts: &[Layout::Database(read)], driven_as: &[] };
+pub(super) const AGENT: Agent = Agent {
+    name: "goose",
+    title: "Goose",
+    places,
+    layouts: &[Layout::Database(read)],
+    driven_as: &[],
+    controls: Controls { program: None, setting },
+};
 
 const REQUEST: Names =
     Names { input: "input_tokens", read: "cache_read_tokens", written: "cache_write_tokens", output: "output_tokens" };
@@ -74,6 +81,17 @@ fn places(home: &Home) -> Vec<Pattern> {
         Pattern::all(home.app_data(), &["Block/goose/data/sessions/sessions.db"]),
     ]
     .concat()
+}
+
+fn setting(change: Change, _: &Target) -> Option<Setting> {
+    let line = match change {
+        Change::CompactAt(tokens) => format!("export GOOSE_AUTO_COMPACT_TOKEN_LIMIT={tokens}"),
+        Change::LongCache => "export GOOSE_CACHE_TTL=1h".into(),
+        Change::ShortCache => "export GOOSE_CACHE_TTL=5m".into(),
+        Change::Model(model) => format!("export GOOSE_MODEL={}", shlex::try_quote(model).ok()?),
+        Change::DropServer(_) => return None,
+    };
+    Some(Setting::in_shell(line))
 }
 
 fn read(database: &Database) -> Option<Contents> {

@@ -3,6 +3,7 @@
 use tokwise::json::Json;
 
 use super::{Agent, Format, Layout, opencode, roo};
+use crate::controls::Controls;
 use crate::sources::{Contents, Database, Home, Pattern, Source, file_name};
 
 pub(super) const AGENT: Agent = Agent {
@@ -11,6 +12,7 @@ pub(super) const AGENT: Agent = Agent {
     places,
     layouts: &[Layout::Database(read_database), Layout::Records(recognize_task)],
     driven_as: &[],
+    controls: Controls::NONE,
 };
 
 const EXTENSION: &str = "kilocode.kilo-code";

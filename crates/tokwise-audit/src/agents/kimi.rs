@@ -2,19 +2,27 @@
 
 use std::path::Path;
 
+use serde_json::json;
 use tokwise::json::{Json, Text, chain, reread};
 
 use super::fields::{second, update, window};
 use super::team::{Member, Team};
 use super::{Agent, Format, Layout};
-use crate::builder::Builder;
+use crate::builder::{Builder, DefinedTools};
+use crate::controls::{Change, Controls, Setting, Target};
 use crate::figures::{Figures, Names};
 use crate::misses::MissCause;
 use crate::sources::{Contents, Home, Pattern, Source, file_name, file_stem, read_document};
 use crate::thread::{Alias, Purpose, Request, Sent};
 
-pub(super) const AGENT: Agent =
-    Agent { name: "kimi", title: "Kimi", places, layouts: &[Layout::Records(recognize)], driven_as: &["kimi-acp"] };
+pub(super) const AGENT: Agent = Agent {
+    name: "kimi",
+    title: "Kimi",
+    places,
+    layouts: &[Layout::Records(recognize)],
+    driven_as: &["kimi-acp"],
+    controls: Controls { program: None, setting },
+};
 
 const CODE_USAGE: Names =
     Names { input: "inputOther", read: "inputCacheRead", written: "inputCacheCreation", output: "output" };
@@ -25,6 +33,11 @@ fn places(home: &Home) -> Vec<Pattern> {
     let code = Pattern::all(home.moved_by("KIMI_CODE_HOME", ".kimi-code"), &["sessions/*/*/agents/*/wire.jsonl"]);
     let of_cli = ["sessions/*/*/wire.jsonl", "sessions/*/*/subagents/*/wire.jsonl"];
     [code, Pattern::all(home.moved_by("KIMI_SHARE_DIR", ".kimi"), &of_cli)].concat()
+}
+
+fn setting(change: Change, _: &Target) -> Option<Setting> {
+    let Change::DropServer(server) = change else { return None };
+    Some(Setting::new("~/.kimi-code/mcp.json", json!({"mcpServers": {server: {"enabled": false}}})))
 }
 
 fn recognize(record: Json, source: &Source) -> Option<Box<dyn Format>> {
@@ -130,6 +143,7 @@ impl Kimi {
                 builder.compact();
                 builder.user(record.get("contextSummary").or(record.get("summary")), at);
             }
+            ("llm.tools_snapshot", _) => builder.define_tools(&DefinedTools::of(record.get("tools"), record.absent())),
             (_, "step.begin") => step.sent = Some(builder.sent()),
             (_, "content.part") => answer_part(builder, event.get("part")),
             (_, "tool.call") => builder.call(event.get("toolCallId"), &event.get("name").word(), event.get("args")),

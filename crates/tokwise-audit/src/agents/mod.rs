@@ -22,6 +22,7 @@ use std::path::Path;
 
 use tokwise::json::Json;
 
+use crate::controls::Controls;
 use crate::sources::{Contents, Database, Home, Pattern, Source};
 
 /// The first agent that knows a file reads it, so one whose records look like another's comes before that one.
@@ -42,13 +43,14 @@ pub(crate) const AGENTS: [Agent; 12] = [
 
 pub(crate) struct Agent {
     /// Its name in results.
-    name: &'static str,
+    pub name: &'static str,
     /// Its name for people.
     pub title: &'static str,
     pub places: fn(&Home) -> Vec<Pattern>,
     layouts: &'static [Layout],
     /// The names of the providers through which other agents drive this one.
     driven_as: &'static [&'static str],
+    pub controls: Controls,
 }
 
 /// One way in which an agent stores conversations. Each function gives `None` for what is not its agent's.
@@ -102,6 +104,10 @@ pub(crate) fn read_database(database: &Database) -> Option<Contents> {
 
 pub(crate) fn reader_of_folder(folder: &Path) -> Option<ReadFolder> {
     layouts().find_map(|layout| if let Layout::Folder(recognize) = layout { recognize(folder) } else { None })
+}
+
+pub(crate) fn named(name: &str) -> Option<&'static Agent> {
+    AGENTS.iter().find(|agent| agent.name == name)
 }
 
 /// The agent that another one drives when it names this provider.

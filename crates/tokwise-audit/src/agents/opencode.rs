@@ -9,11 +9,13 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Result;
 use rustc_hash::FxHashSet;
+use serde_json::json;
 use tokwise::json::{Document, Json, Text, chain};
 
 use super::fields::{second, update};
 use super::{Agent, Format, Layout, ReadFolder, each_document};
 use crate::builder::{Builder, Depth};
+use crate::controls::{Change, Controls, Setting, Target};
 use crate::figures::{Counts, Damaged, Figures, count};
 use crate::misses::MissCause;
 use crate::sources::{Contents, Database, Home, Pattern, Select, Source, file_name, file_stem, matches, read_document};
@@ -25,6 +27,7 @@ pub(super) const AGENT: Agent = Agent {
     places,
     layouts: &[Layout::Database(read_database), Layout::Records(recognize_export), Layout::Folder(recognize_folder)],
     driven_as: &[],
+    controls: Controls { program: Some("opencode"), setting },
 };
 
 const SESSION: Select =
@@ -46,6 +49,22 @@ fn places(home: &Home) -> Vec<Pattern> {
     let named = home.variable("OPENCODE_DB").map(|file| folder.clone().unwrap_or_default().join(file));
     let usual = Pattern::all(folder, &["opencode*.db", "storage/message", "project/*/storage/session/message"]);
     [Pattern::all(named, &[""]), usual].concat()
+}
+
+fn setting(change: Change, target: &Target) -> Option<Setting> {
+    /// OpenCode compacts this many tokens below a model's limit on input.
+    const RESERVE: u64 = 20_000;
+    /// A limit must state the output too. OpenCode asks for no more than this.
+    const OUTPUT: u64 = 32_000;
+    let members = match change {
+        Change::CompactAt(tokens) => {
+            let limit = json!({"context": target.window?, "input": tokens + RESERVE, "output": OUTPUT});
+            json!({"provider": {target.provider: {"models": {target.model: {"limit": limit}}}}})
+        }
+        Change::Model(model) => json!({"model": format!("{}/{model}", target.provider)}),
+        _ => return None,
+    };
+    Some(Setting::new("~/.config/opencode/opencode.json", members))
 }
 
 fn read_database(database: &Database) -> Option<Contents> {

@@ -1,22 +1,45 @@
 //! pi writes a tree of entries, every branch of which was billed. A fork copies entries with their times.
 
+use serde_json::json;
 use tokwise::json::Json;
 
 use super::fields::{second, update};
 use super::{Agent, Format, Layout};
 use crate::builder::Builder;
+use crate::controls::{Change, Controls, Setting, Target};
 use crate::figures::{Damaged, Figures, Names, count};
 use crate::misses::MissCause;
 use crate::sources::{Contents, Home, Pattern, Source, file_stem};
 use crate::thread::{Purpose, Request};
 
-pub(super) const AGENT: Agent =
-    Agent { name: "pi", title: "pi", places, layouts: &[Layout::Records(recognize)], driven_as: &["pi-acp"] };
+pub(super) const AGENT: Agent = Agent {
+    name: "pi",
+    title: "pi",
+    places,
+    layouts: &[Layout::Records(recognize)],
+    driven_as: &["pi-acp"],
+    controls: Controls { program: Some("pi"), setting },
+};
 
 const USAGE: Names = Names { input: "input", read: "cacheRead", written: "cacheWrite", output: "output" };
 
 fn places(home: &Home) -> Vec<Pattern> {
     Pattern::all(home.moved_by("PI_CODING_AGENT_DIR", ".pi/agent"), &["sessions"])
+}
+
+fn setting(change: Change, target: &Target) -> Option<Setting> {
+    let members = match change {
+        // A reserve for all models would exceed the smaller windows.
+        Change::CompactAt(tokens) => {
+            let model = format!("{}/{}", target.provider, target.model);
+            json!({"compaction": {"modelOverrides": {model: {"reserveTokens": target.window?.checked_sub(tokens)?}}}})
+        }
+        Change::LongCache => return Some(Setting::in_shell("export PI_CACHE_RETENTION=long")),
+        Change::ShortCache => return Some(Setting::in_shell("unset PI_CACHE_RETENTION")),
+        Change::Model(model) => json!({"defaultModel": model}),
+        Change::DropServer(_) => return None,
+    };
+    Some(Setting::new("~/.pi/agent/settings.json", members))
 }
 
 fn recognize(record: Json, source: &Source) -> Option<Box<dyn Format>> {

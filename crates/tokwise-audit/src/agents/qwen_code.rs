@@ -1,11 +1,13 @@
 //! Qwen Code writes an event for each request, those of sub-agents and summaries too, and then the answer.
 
+use serde_json::json;
 use tokwise::json::Json;
 
 use super::fields::{second, update, window};
 use super::team::{Member, Team};
 use super::{Agent, Format, Layout};
 use crate::builder::Builder;
+use crate::controls::{Change, Controls, Setting, Target};
 use crate::figures::{Damaged, Figures, Names, count};
 use crate::misses::MissCause;
 use crate::sources::{Contents, Home, Pattern, Source, file_stem};
@@ -17,6 +19,7 @@ pub(super) const AGENT: Agent = Agent {
     places,
     layouts: &[Layout::Records(recognize)],
     driven_as: &["qwen-acp"],
+    controls: Controls { program: None, setting },
 };
 
 const EVENT: Names =
@@ -27,6 +30,18 @@ const ANSWER: Names =
 fn places(home: &Home) -> Vec<Pattern> {
     let folder = home.variable("QWEN_RUNTIME_DIR").or_else(|| home.moved_by("QWEN_HOME", ".qwen"));
     Pattern::all(folder, &["projects/*/chats", "projects/*/subagents"])
+}
+
+fn setting(change: Change, target: &Target) -> Option<Setting> {
+    let retention = |lifetime: &str| json!({"model": {"generationConfig": {"cacheRetention": lifetime}}});
+    let members = match change {
+        Change::CompactAt(tokens) => json!({"context": {"autoCompactThreshold": target.share_of_window(tokens)?}}),
+        Change::LongCache => retention("1h"),
+        Change::ShortCache => retention("ephemeral"),
+        Change::Model(model) => json!({"model": {"name": model}}),
+        Change::DropServer(_) => return None,
+    };
+    Some(Setting::new("~/.qwen/settings.json", members))
 }
 
 fn recognize(record: Json, source: &Source) -> Option<Box<dyn Format>> {

@@ -11,13 +11,20 @@ use tokwise::json::{Json, Text, chain, reread};
 use super::fields::second;
 use super::{Agent, Format, Layout, each_document};
 use crate::builder::Builder;
+use crate::controls::Controls;
 use crate::figures::{Damaged, Figures, Names};
 use crate::misses::MissCause;
 use crate::sources::{Contents, Home, Pattern, Source, file_name, read_document};
 use crate::thread::{Amount, ModelName, Purpose, Request, Sent, Unwritten};
 
-pub(super) const AGENT: Agent =
-    Agent { name: "roo", title: "Roo", places, layouts: &[Layout::Records(recognize)], driven_as: &[] };
+pub(super) const AGENT: Agent = Agent {
+    name: "roo",
+    title: "Roo",
+    places,
+    layouts: &[Layout::Records(recognize)],
+    driven_as: &[],
+    controls: Controls::NONE,
+};
 
 pub(super) const EXTENSION: &str = "rooveterinaryinc.roo-cline";
 pub(super) const TASKS: &str = "tasks/*/ui_messages.json";

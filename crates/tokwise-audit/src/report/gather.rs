@@ -3,99 +3,118 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use rust_decimal::Decimal;
-use tokwise::{Model, Tokwise};
+use tokwise::Tokwise;
 
-use super::causes::Causes;
+use super::advice::Advisor;
 use super::remedies::Remedies;
-use super::{Audit, Conversation, NotInTranscript, Point, Row, Totals};
+use super::rows::Rows;
+use super::spending::Spending;
+use super::{Audit, Conversation, Detail, NotInTranscript, Period, Totals};
+use crate::called::Called;
 use crate::habits::Habits;
 use crate::history::History;
-use crate::misses::{self, Booked};
+use crate::misses::{self, Booked, Miss};
 use crate::prices::{Priced, Tariffs};
 use crate::replay::Recording;
-use crate::thread::{Amount, Aside, Purpose, Request, Thread, Unwritten};
-use crate::{By, Options, burdens};
+use crate::thread::{Aside, Purpose, Request, Thread};
+use crate::{Options, burdens};
+
+/// What holds for all threads of an audit.
+pub(crate) struct Context<'a> {
+    pub tokwise: &'a Tokwise,
+    pub options: &'a Options,
+    pub zone: TimeZone,
+    pub booked: Booked<'a>,
+    pub called: Called,
+}
+
+/// A thread, with what every part of the report needs to know of it.
+pub(super) struct Examined<'a> {
+    pub thread: &'a Thread,
+    pub history: &'a History,
+    pub tariffs: &'a Tariffs<'a>,
+    /// For each of the requests that sent the history.
+    pub misses: &'a [Option<Miss>],
+    pub charges: &'a [Charge<'a>],
+}
+
+/// A request that counts, with its price.
+pub(super) struct Charge<'a> {
+    pub request: &'a Request,
+    /// Its place among the requests that sent the history. A side request has a purpose instead.
+    pub index: Option<usize>,
+    pub purpose: Option<Purpose>,
+    pub priced: Priced<'a>,
+    pub totals: Totals,
+}
 
 #[derive(Default)]
 pub(crate) struct Gathered {
-    rows: BTreeMap<String, Totals>,
-    causes: Causes,
+    rows: Rows,
+    spending: Spending,
     remedies: Remedies,
+    advisor: Advisor,
     /// The tokens that have no price, by the reason.
     unpriced: BTreeMap<String, u64>,
     conversations: Vec<Conversation>,
 }
 
-/// Estimates are added as decimals, so that the order of the threads does not show in the sums.
-pub(super) fn dollars(amount: f64) -> Decimal {
-    Decimal::new((amount * 1e6).round() as i64, 6)
-}
-
-pub(super) fn stated(name: &str) -> Option<String> {
-    Some(name.to_owned()).filter(|name| !name.is_empty())
-}
-
 impl Gathered {
-    pub fn add(
-        &mut self,
-        thread: &Thread,
-        habits: Option<&Habits>,
-        booked: &Booked,
-        tokwise: &Tokwise,
-        options: &Options,
-    ) {
-        if !thread.all_requests().any(|request| request.counts) && thread.not_in_transcript.is_empty() {
+    pub fn add(&mut self, thread: &Thread, habits: Option<&Habits>, context: &Context) {
+        if thread.counted_requests().next().is_none() && thread.not_in_transcript.is_empty() {
             return;
         }
+        let Context { tokwise, options, .. } = *context;
         let tariffs = Tariffs::of(thread, tokwise.catalogue());
-        let price = |request: &Request, requests| tariffs.price(request.model, &request.figures, request.at, requests);
         let history = History::of(thread, tokwise.catalogue());
-        let priced: Vec<Priced> = thread.requests.iter().map(|request| price(request, Some(1))).collect();
-        let misses = misses::find(thread, &priced, booked);
+        let price = |request: &Request| tariffs.price(request.model, &request.figures, request.at, Some(1));
+        let priced: Vec<Priced> = thread.requests.iter().map(price).collect();
+        let misses = misses::find(thread, &priced, &context.booked);
+        let charges = charges(thread, &priced, &tariffs);
+        let examined = Examined { thread, history: &history, tariffs: &tariffs, misses: &misses, charges: &charges };
 
-        let mut account = Account::new(thread, options, &mut self.rows, &mut self.unpriced);
-        for (index, request) in thread.requests.iter().enumerate().filter(|(_, request)| request.counts) {
-            let priced = &priced[index];
-            account.add(request, priced, &Totals::of(&request.figures, priced.cost, 1, false));
-            account.add_point(request, priced, misses[index].is_some(), history.starts_over(index));
-            self.causes.add_output(&request.figures, priced);
-            misses[index].into_iter().for_each(|miss| self.causes.add_miss(miss));
+        for charge in &charges {
+            options.by.into_iter().for_each(|by| self.rows.add(by, thread, charge, &context.zone));
+            if let Some(because) = &charge.priced.unpriced_because {
+                *self.unpriced.entry(because.clone()).or_default() += charge.totals.unpriced_tokens;
+            }
         }
-        for &Aside { purpose, ref request } in thread.asides.iter().filter(|aside| aside.request.counts) {
-            let number = if let Purpose::Sum(number) = purpose { number } else { Some(1) };
-            let priced = price(request, number);
-            let requests = if purpose == Purpose::Pass { 0 } else { number.unwrap_or(1) };
-            account.add(request, &priced, &Totals::of(&request.figures, priced.cost, requests, number != Some(1)));
-            self.causes.add_aside(purpose, &request.figures, &priced);
-        }
-        let unwritten = thread.not_in_transcript.iter().map(|unwritten| not_in_transcript(unwritten, &tariffs));
-        self.conversations.push(account.finish(unwritten.reduce(NotInTranscript::plus)));
-
         if options.only_totals {
-            // The causes so far are only a part, and would not add up to the cost.
-            self.causes = Causes::default();
-            return;
+            return self.conversations.push(Conversation::of(&examined, None));
         }
-        self.causes.add_parts(thread, &history, burdens::of(thread, &history, &priced, &misses));
-        if let Some(replayed) = (Recording { thread, history: &history, priced: &priced, habits, tokwise }).replay() {
-            self.remedies.add(replayed, habits);
+
+        let burdens = burdens::of(thread, &history, &priced, &misses);
+        let mut spending = Spending::default();
+        for Charge { request, index, purpose, priced, .. } in &charges {
+            match *purpose {
+                Some(purpose) => spending.add_aside(purpose, &request.figures, priced),
+                None => spending.add_output(&request.figures, priced),
+            }
+            index.and_then(|index| misses[index]).into_iter().for_each(|miss| spending.add_miss(miss));
         }
+        spending.add_parts(thread, &history.parts, &burdens, &context.called);
+
+        let replayed = Recording { thread, history: &history, priced: &priced, habits, tokwise }.replay();
+        replayed.iter().for_each(|replayed| self.remedies.add(replayed, habits));
+        self.advisor.add(&examined, replayed.as_ref(), &spending, context);
+        let detail = options.with_details.then(|| Detail::of(&examined, &burdens, &spending, context));
+        self.conversations.push(Conversation::of(&examined, detail));
+        self.spending.merge(spending);
     }
 
     pub fn merge(mut self, other: Self) -> Self {
-        other.rows.into_iter().for_each(|(key, totals)| self.rows.entry(key).or_default().add(&totals));
         other.unpriced.into_iter().for_each(|(because, tokens)| *self.unpriced.entry(because).or_default() += tokens);
-        self.causes.merge(other.causes);
+        self.rows.merge(other.rows);
+        self.spending.merge(other.spending);
         self.remedies.merge(other.remedies);
+        self.advisor.merge(other.advisor);
         self.conversations.extend(other.conversations);
         self
     }
 
-    pub fn finish(mut self, prices_of: Date) -> Audit {
+    /// What only the files tell is left empty.
+    pub fn finish(mut self, context: &Context) -> Audit {
         let mut totals = Totals::default();
         self.conversations.iter().for_each(|conversation| totals.add(&conversation.totals));
         totals.cost_usd = totals.cost_usd.map(|cost| cost.normalize());
@@ -104,18 +123,34 @@ impl Gathered {
         let unwritten = self.conversations.iter().filter_map(|conversation| conversation.not_in_transcript.clone());
         let mut unpriced: Vec<_> = self.unpriced.into_iter().collect();
         unpriced.sort_by_key(|&(_, tokens)| Reverse(tokens));
+        let (advice, no_help) = self.advisor.finish(totals.cost_usd.unwrap_or_default());
         Audit {
+            period: Period {
+                since: context.options.since,
+                until: context.options.until,
+                first_request: self.conversations.iter().filter_map(|conversation| conversation.started).min(),
+                last_request: self.conversations.iter().filter_map(|conversation| conversation.ended).max(),
+                newest_request: None,
+            },
+            chosen_conversation: None,
             totals,
             unpriced_because: unpriced.into_iter().map(|(because, _)| because).collect(),
             not_in_transcript: unwritten.reduce(NotInTranscript::plus),
             skipped_lines: 0,
             unread_files: Vec::new(),
-            prices_of,
-            rows: self.rows.into_iter().map(|(key, totals)| Row { key: stated(&key), totals }).collect(),
-            causes: self.causes.all(),
-            mcp_servers: self.causes.by_mcp_server(),
-            dearest_results: self.causes.dearest,
+            prices_of: context.tokwise.catalogue().date(),
+            rows: self.rows.in_order(),
+            breakdown: self.spending.breakdown.dearest_first(),
+            causes: self.spending.causes.dearest_first(),
+            mcp_servers: self.spending.by_mcp_server().dearest_first(),
+            commands: self.spending.commands.dearest_first(),
+            unused_tools: self.spending.unused_tools.dearest_first(),
+            dearest_results: self.spending.dearest_results,
+            reread_files: self.spending.reread_files,
+            advice,
+            no_help,
             remedies: self.remedies.best_first(),
+            limits: Vec::new(),
             is_subscriber: self.remedies.is_subscriber,
             reported_input_usd: self.remedies.reported,
             replayed_input_usd: self.remedies.replayed,
@@ -124,112 +159,20 @@ impl Gathered {
     }
 }
 
-fn not_in_transcript(unwritten: &Unwritten, tariffs: &Tariffs) -> NotInTranscript {
-    match &unwritten.amount {
-        Amount::Dollars(cost) => NotInTranscript { cost_usd: Some(*cost), ..NotInTranscript::default() },
-        Amount::Tokens { model, figures } => {
-            let cost_usd = tariffs.price(*model, figures, unwritten.at, None).cost;
-            let unpriced_tokens = if cost_usd.is_none() { figures.tokens() } else { 0 };
-            NotInTranscript { input_tokens: figures.input, output_tokens: figures.output, cost_usd, unpriced_tokens }
-        }
-    }
-}
-
-/// Adds one thread's requests to its conversation and to the rows.
-struct Account<'a> {
-    thread: &'a Thread,
-    by: Option<By>,
-    zone: TimeZone,
-    rows: &'a mut BTreeMap<String, Totals>,
-    unpriced: &'a mut BTreeMap<String, u64>,
-    totals: Totals,
-    started: Option<i64>,
-    models: BTreeMap<String, ModelUse>,
-    points: Vec<Point>,
-}
-
-#[derive(Default)]
-struct ModelUse {
-    /// Its tokens as the conversation's own model, which an advisor or a summary's model is not.
-    own_tokens: u64,
-    tokens: u64,
-    window: Option<u64>,
-}
-
-impl<'a> Account<'a> {
-    fn new(
-        thread: &'a Thread,
-        options: &Options,
-        rows: &'a mut BTreeMap<String, Totals>,
-        unpriced: &'a mut BTreeMap<String, u64>,
-    ) -> Self {
-        Self {
-            thread,
-            by: options.by,
-            zone: options.zone.clone().unwrap_or(TimeZone::UTC),
-            rows,
-            unpriced,
-            totals: Totals::default(),
-            started: None,
-            models: BTreeMap::new(),
-            points: Vec::new(),
-        }
-    }
-
-    fn add(&mut self, request: &Request, priced: &Priced, totals: &Totals) {
-        self.totals.add(totals);
-        self.started = self.started.into_iter().chain(request.at).min();
-        self.use_of(priced).tokens += request.figures.tokens();
-        if let Some(because) = &priced.unpriced_because {
-            *self.unpriced.entry(because.clone()).or_default() += totals.unpriced_tokens;
-        }
-        let Some(by) = self.by else { return };
-        let at = request.at.and_then(|at| Timestamp::from_second(at).ok());
-        let day = || at.map(|at| self.zone.to_datetime(at).date().to_string()).unwrap_or_default();
-        let key = match by {
-            By::Day => day(),
-            By::Month => day().chars().take("2026-12".len()).collect(),
-            By::Model => priced.served.model.name.clone(),
-            By::Project => self.thread.project.clone(),
-            By::Conversation => self.thread.id.clone(),
-        };
-        self.rows.entry(key).or_default().add(totals);
-    }
-
-    fn add_point(&mut self, request: &Request, priced: &Priced, is_miss: bool, is_compacted: bool) {
-        let prompt = request.figures.prompt();
-        // A prompt beyond the listed limit shows that the model had a larger window then, of unknown size.
-        let listed = priced.model().and_then(Model::max_input).filter(|&limit| prompt <= limit);
-        let window = request.window.map(u64::from).or(listed);
-        let model = self.use_of(priced);
-        model.own_tokens += prompt;
-        model.window = window;
-        self.points.push(Point { input_tokens: prompt.try_into().unwrap_or(u32::MAX), window, is_miss, is_compacted });
-    }
-
-    fn use_of(&mut self, priced: &Priced) -> &mut ModelUse {
-        self.models.entry(priced.served.model.name.clone()).or_default()
-    }
-
-    fn finish(self, not_in_transcript: Option<NotInTranscript>) -> Conversation {
-        let mut models: Vec<_> = self.models.into_iter().collect();
-        models.sort_by_key(|(_, model)| Reverse((model.own_tokens, model.tokens)));
-        let prompt = |point: &Point| u64::from(point.input_tokens);
-        let percents = self.points.iter().map(|point| (100 * prompt(point)).checked_div(point.window?));
-        Conversation {
-            id: self.thread.id.clone(),
-            agent: self.thread.agent,
-            project: stated(&self.thread.project),
-            model: models.first().and_then(|(name, _)| stated(name)),
-            models: models.iter().filter_map(|(name, _)| stated(name)).collect(),
-            window: models.first().and_then(|(_, model)| model.window),
-            peak_tokens: self.points.iter().map(prompt).max(),
-            // One unknown window makes the peak unknown.
-            peak_percent: percents.collect::<Option<Vec<_>>>().and_then(|percents| percents.into_iter().max()),
-            started: self.started.and_then(|second| Timestamp::from_second(second).ok()),
-            totals: self.totals,
-            not_in_transcript,
-            points: self.points,
-        }
-    }
+/// `priced` has the prices of the requests that sent the history.
+fn charges<'a>(thread: &'a Thread, priced: &[Priced<'a>], tariffs: &'a Tariffs) -> Vec<Charge<'a>> {
+    let own = |(index, request): (usize, &'a Request)| {
+        let priced = priced[index].clone();
+        let totals = Totals::of(&request.figures, priced.cost, 1, false);
+        Charge { request, index: Some(index), purpose: None, priced, totals }
+    };
+    let aside = |&Aside { purpose, ref request }: &'a Aside| {
+        let number = if let Purpose::Sum(number) = purpose { number } else { Some(1) };
+        let priced = tariffs.price(request.model, &request.figures, request.at, number);
+        let requests = if purpose == Purpose::Pass { 0 } else { number.unwrap_or(1) };
+        let totals = Totals::of(&request.figures, priced.cost, requests, number != Some(1));
+        Charge { request, index: None, purpose: Some(purpose), priced, totals }
+    };
+    let requests = thread.requests.iter().enumerate().filter(|(_, request)| request.counts);
+    requests.map(own).chain(thread.asides.iter().filter(|aside| aside.request.counts).map(aside)).collect()
 }

@@ -1,26 +1,42 @@
 //! What an audit finds. Dollars are list prices on each request's own day.
 
+mod advice;
 mod causes;
+mod conversation;
+mod detail;
 mod gather;
+mod make_up;
 mod remedies;
+mod rows;
+mod spending;
 mod totals;
-
-use std::fmt;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde::Serialize;
 
-pub(crate) use gather::Gathered;
+pub use advice::Advice;
+pub use causes::{Cause, CauseKind};
+pub use conversation::{Conversation, Point};
+pub use detail::{Detail, Filling, Miss, Turn};
+pub(crate) use gather::{Context, Gathered};
+pub use make_up::{LAYERS, MakeUp};
+pub use remedies::{Remedy, RemedyKind};
+pub use rows::Row;
+pub use spending::{DearResult, RereadFile};
 pub use totals::{Gaps, NotInTranscript, Totals};
 
-use crate::misses::MissCause;
+use crate::Limit;
 
 /// What was spent, where it went, and what would have helped.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Audit {
+    /// The time that it covers.
+    pub period: Period,
+    /// The id of the conversation that [`Options::conversation`](crate::Options::conversation) chose.
+    pub chosen_conversation: Option<String>,
     /// As the providers reported them.
     pub totals: Totals,
     /// Why some requests have no price, as clauses for people. The reason with the most tokens is first.
@@ -36,13 +52,27 @@ pub struct Audit {
     /// The totals by [`Options::by`](crate::Options::by), in the order of their keys.
     pub rows: Vec<Row>,
     /// Where it went, dearest first. These are estimates; they do not overlap, and add up to the cost.
+    pub breakdown: Vec<Cause>,
+    /// The same cost more coarsely: all messages are one cause, and results go by their tool's name.
     pub causes: Vec<Cause>,
     /// The causes that are results of MCP tools, added up by their server.
     pub mcp_servers: Vec<Cause>,
     /// The dearest single results.
     pub dearest_results: Vec<DearResult>,
-    /// What would have helped, best first.
+    /// The dearest files that were read again and again.
+    pub reread_files: Vec<RereadFile>,
+    /// The output of commands, added up by their program. It has no name where that is in doubt.
+    pub commands: Vec<Cause>,
+    /// The tools that requests defined and their agent never called in the period, where transcripts hold definitions.
+    pub unused_tools: Vec<Cause>,
+    /// What would have helped, best first. A cheaper model gives other answers, so it comes after all that keep the model.
+    pub advice: Vec<Advice>,
+    /// What was tried in the same way, and would have cost more.
+    pub no_help: Vec<Advice>,
+    /// The proxy's remedies over all agents, whether they help and reach them or not. The best is first.
     pub remedies: Vec<Remedy>,
+    /// The newest that the transcripts state of each subscription's limits, whatever the period.
+    pub limits: Vec<Limit>,
     /// Some conversations show a subscription's login, so no pings are replayed for them.
     pub is_subscriber: bool,
     /// The input bill of the replayed requests, as reported.
@@ -53,220 +83,31 @@ pub struct Audit {
     pub conversations: Vec<Conversation>,
 }
 
-/// The totals of the requests that share a key.
-#[derive(Clone, Debug, Serialize)]
+/// The time that an audit covers.
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
-pub struct Row {
-    /// `None` where the transcript does not tell.
-    pub key: Option<String>,
-    /// Their sums.
-    #[serde(flatten)]
-    pub totals: Totals,
+pub struct Period {
+    /// The first moment that was asked for.
+    pub since: Option<Timestamp>,
+    /// The first moment that was left out.
+    pub until: Option<Timestamp>,
+    /// The time of the first request in it.
+    pub first_request: Option<Timestamp>,
+    /// That of the last.
+    pub last_request: Option<Timestamp>,
+    /// That of the newest request in the transcripts, whether it is in the period or not.
+    pub newest_request: Option<Timestamp>,
 }
 
-/// One thing that tokens were spent on.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Cause {
-    /// What it is.
-    pub kind: CauseKind,
-    /// The tool or server of results, the cause of a miss, or what side requests were for.
-    pub name: Option<String>,
-    /// How many there were.
-    pub count: u64,
-    /// Their tokens, each counted as often as it was sent.
-    pub tokens: u64,
-    /// For a miss, the cost beyond a read. `None` without prices.
-    pub cost_usd: Option<Decimal>,
+/// Estimates are added as decimals, so that the order of the threads does not show in the sums.
+fn dollars(amount: f64) -> Decimal {
+    Decimal::new((amount * 1e6).round() as i64, 6)
 }
 
-/// It is named as people would say it.
-impl fmt::Display for Cause {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.name.as_deref();
-        match self.kind {
-            CauseKind::Results => write!(formatter, "results of {}", name.unwrap_or("unnamed tools")),
-            CauseKind::CacheMiss => {
-                let misses = if self.count == 1 { "miss" } else { "misses" };
-                let why = MissCause::words_for(name.unwrap_or_default());
-                write!(formatter, "{} cache {misses}: {why}", tokwise::grouped(self.count))
-            }
-            CauseKind::SideRequests => formatter.write_str(match name {
-                Some(causes::SUMMARY) => "requests for summaries",
-                Some(causes::PING) => "the client's own pings of the cache",
-                Some(causes::PASS) => "extra passes: advisors, compactions, refused attempts",
-                _ => "other side requests",
-            }),
-            kind => kind.fmt(formatter),
-        }
-    }
+fn stated(name: &str) -> Option<String> {
+    Some(name.to_owned()).filter(|name| !name.is_empty())
 }
 
-/// What a [`Cause`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum CauseKind {
-    /// The system prompt and the tool definitions.
-    Preamble,
-    /// What the user and the model said, calls and reasoning included, as input.
-    Messages,
-    /// Tool results.
-    Results,
-    /// Input that should have come from the cache.
-    CacheMiss,
-    /// What the model wrote.
-    Output,
-    /// The input and output of what the client asked beside the conversation, such as a summary.
-    SideRequests,
-    /// Input that cannot be told apart, since the agent recorded only its sum, or none of its text.
-    Unplaced,
-}
-
-impl fmt::Display for CauseKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Preamble => "system prompt and tool definitions",
-            Self::Messages => "messages and calls, as input",
-            Self::Results => "results",
-            Self::CacheMiss => "cache misses",
-            Self::Output => "output",
-            Self::SideRequests => "side requests",
-            Self::Unplaced => "input recorded only as sums, or without its text",
-        })
-    }
-}
-
-/// One tool result, with all the times that it was sent.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct DearResult {
-    /// Its conversation's id.
-    pub conversation: String,
-    /// Its tool, where the transcript tells.
-    pub tool: Option<String>,
-    /// Its estimated size.
-    pub tokens: u64,
-    /// The requests that carried it.
-    pub times_sent: u64,
-    /// What that cost.
-    pub cost_usd: Option<Decimal>,
-}
-
-/// The same requests replayed with one thing changed. The agent does what it did, but repeats a call for each
-/// cleared result that it goes on to need.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Remedy {
-    /// What is changed.
-    pub kind: RemedyKind,
-    /// The command that turns it on.
-    pub command: &'static str,
-    /// The change of the input bill, net of what those repeats cost. Negative is a saving.
-    pub change_usd: Decimal,
-    /// The same, in percent of these conversations' unchanged replay.
-    pub change_percent: f64,
-    /// The conversations that it applies to.
-    pub conversations: u64,
-    /// Those that it makes dearer.
-    pub dearer_conversations: u64,
-    /// Those on a prefix-bound model, where pruning saves nothing.
-    pub prefix_bound_conversations: u64,
-    /// The tool calls of these conversations.
-    pub calls: u64,
-    /// Those that use a name, or quote a line, that only cleared results had held.
-    pub needy_calls: u64,
-    /// Their share. `None` for a remedy that clears nothing, and where there are no calls.
-    pub needy_percent: Option<f64>,
-}
-
-/// What a [`Remedy`] changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum RemedyKind {
-    /// The pruning policy that weighs the cache.
-    Auto,
-    /// The threshold policy, with its memory.
-    Threshold,
-    /// A cache lifetime of an hour, for conversations that had five minutes.
-    LongCache,
-    /// Five minutes, for those that had an hour.
-    ShortCache,
-    /// Marks, pings and a chosen lifetime.
-    WarmCache,
-    /// Those, and the policy `auto`.
-    WarmCacheAndAuto,
-    /// Those, with Anthropic's server clearing what `auto` chooses.
-    WarmCacheAndProviderClearing,
-}
-
-impl RemedyKind {
-    fn prunes(self) -> bool {
-        self.edits_the_history() || self == Self::WarmCacheAndProviderClearing
-    }
-
-    fn edits_the_history(self) -> bool {
-        matches!(self, Self::Auto | Self::Threshold | Self::WarmCacheAndAuto)
-    }
-}
-
-impl fmt::Display for RemedyKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Auto => "Pruning with policy auto",
-            Self::Threshold => "Pruning with policy threshold",
-            Self::LongCache => "A cache of an hour",
-            Self::ShortCache => "A cache of five minutes",
-            Self::WarmCache => "A warm cache",
-            Self::WarmCacheAndAuto => "A warm cache and pruning",
-            Self::WarmCacheAndProviderClearing => "A warm cache and clearing by the provider",
-        })
-    }
-}
-
-/// One history and its requests. A sub-agent has its own.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Conversation {
-    /// The agent's own id for it.
-    pub id: String,
-    /// The agent, such as `claude-code`, `codex` or `opencode`.
-    pub agent: &'static str,
-    /// The folder that the agent worked in.
-    pub project: Option<String>,
-    /// The model that read most of its tokens.
-    pub model: Option<String>,
-    /// All of its models, that one first.
-    pub models: Vec<String>,
-    /// The window that the client went by for that model, or else the model's limit on input.
-    pub window: Option<u64>,
-    /// Its largest prompt. `None` where no single request was recorded.
-    pub peak_tokens: Option<u64>,
-    /// How full the window was at most, each request against its own.
-    pub peak_percent: Option<u64>,
-    /// The time of its first request.
-    pub started: Option<Timestamp>,
-    /// Its sums.
-    #[serde(flatten)]
-    pub totals: Totals,
-    /// What the client says that it spent beyond them.
-    pub not_in_transcript: Option<NotInTranscript>,
-    /// The requests that sent its history, in order.
-    #[serde(skip)]
-    pub points: Vec<Point>,
-}
-
-/// One request of a conversation.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Point {
-    /// How full the window was.
-    pub input_tokens: u32,
-    /// The size of that window.
-    pub window: Option<u64>,
-    /// It should have hit the cache and did not.
-    pub is_miss: bool,
-    /// The history was compacted or rewound before it.
-    pub is_compacted: bool,
+pub(crate) fn moment(second: Option<i64>) -> Option<Timestamp> {
+    Timestamp::from_second(second?).ok()
 }

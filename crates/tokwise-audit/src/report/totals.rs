@@ -116,7 +116,8 @@ impl Totals {
         }
     }
 
-    pub(super) fn add(&mut self, other: &Self) {
+    #[doc(hidden)]
+    pub fn add(&mut self, other: &Self) {
         self.requests += other.requests;
         self.input_tokens += other.input_tokens;
         self.cache_read_tokens += other.cache_read_tokens;

@@ -1,13 +1,17 @@
 //! The audit on made-up records of each agent.
 
+mod advice;
+mod breakdown;
 mod claude_code;
 mod cline;
 mod codex;
 mod copilot_cli;
+mod detail;
 mod files;
 mod gemini_cli;
 mod goose;
 mod kimi;
+mod limits;
 mod misses;
 mod opencode;
 mod pi;
@@ -15,6 +19,7 @@ mod qwen_code;
 mod remedies;
 mod repeats;
 mod roo;
+mod session;
 
 use std::path::PathBuf;
 
@@ -22,7 +27,7 @@ use rusqlite::Connection;
 use rust_decimal::Decimal;
 use serde_json::Value;
 use tokwise::Tokwise;
-use tokwise_audit::{Audit, CauseKind, Options, Transcripts};
+use tokwise_audit::{Audit, Cause, CauseKind, Options, Totals, Transcripts};
 
 const START: u64 = 1_796_000_000;
 
@@ -52,22 +57,40 @@ impl Folder {
         connection
     }
 
-    /// Every audit is also held to two rules: the causes add up to the cost, and the totals do not depend on them.
+    /// Every audit is also held to three rules: the causes add up to the cost, the totals do not depend on them, and
+    /// each conversation's details add up to its own figures.
     fn audit_with(&self, options: &Options) -> Audit {
         let transcripts = Transcripts::find(&[self.root.path().into()]).unwrap();
         let audit = transcripts.audit(&Tokwise::new(), options, |_| ()).unwrap();
         let mut only_totals = options.clone();
         only_totals.only_totals = true;
         assert_eq!(transcripts.audit(&Tokwise::new(), &only_totals, |_| ()).unwrap().totals, audit.totals);
-        let causes: Decimal = audit.causes.iter().filter_map(|cause| cause.cost_usd).sum();
-        let cost = audit.totals.cost_usd.unwrap_or_default();
-        assert!((cost - causes).abs() < Decimal::new(1, 3), "the causes make {causes} of {cost}");
+        assert_adds_up(&audit.causes, &audit.totals);
+        assert_adds_up(&audit.breakdown, &audit.totals);
+
+        let mut with_details = options.clone();
+        with_details.with_details = true;
+        for conversation in transcripts.audit(&Tokwise::new(), &with_details, |_| ()).unwrap().conversations {
+            let detail = conversation.detail.unwrap();
+            assert_adds_up(&detail.breakdown, &conversation.totals);
+            let mut of_turns = Totals::default();
+            detail.turns.iter().for_each(|turn| of_turns.add(&turn.totals));
+            assert_eq!(of_turns, conversation.totals);
+            let in_window: u64 = detail.in_window.iter().map(|filling| filling.tokens).sum();
+            assert_eq!(in_window, conversation.points.last().map_or(0, |last| u64::from(last.input_tokens)));
+        }
         audit
     }
 
     fn audit(&self) -> Audit {
         self.audit_with(&Options::default())
     }
+}
+
+fn assert_adds_up(causes: &[Cause], totals: &Totals) {
+    let sum: Decimal = causes.iter().filter_map(|cause| cause.cost_usd).sum();
+    let cost = totals.cost_usd.unwrap_or_default();
+    assert!((cost - sum).abs() < Decimal::new(1, 3), "the causes make {sum} of {cost}");
 }
 
 /// The audit of these files of lines.
