@@ -5,7 +5,9 @@
 mod books;
 mod commands;
 mod files;
+mod limits;
 mod output;
+mod sections;
 // The Python package loads catalogues and tokenizers from files as the command does.
 #[doc(hidden)]
 pub mod setup;

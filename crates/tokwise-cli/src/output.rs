@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use comfy_table::{CellAlignment, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::SignedDuration;
 use rust_decimal::Decimal;
 use serde::Serialize;
 
@@ -84,6 +85,19 @@ pub fn dollars(amount: Option<Decimal>) -> String {
     let text = format!("{rounded:.*}", rounded.scale().max(2) as usize);
     let (whole, fraction) = text.split_once('.').unwrap_or((&text, "00"));
     format!("{}${}.{fraction}", if amount < Decimal::ZERO { "-" } else { "" }, number(whole.parse::<i128>().ok()))
+}
+
+/// In its two largest units, and rounded down, such as `4 min` or `2 d 3 h`.
+pub fn duration(length: SignedDuration) -> String {
+    let with_rest =
+        |first: String, rest: i64, unit: &str| if rest > 0 { format!("{first} {rest} {unit}") } else { first };
+    let hours = length.as_hours();
+    match length.as_mins() {
+        ..1 => format!("{} s", length.as_secs()),
+        minutes @ 1..60 => format!("{minutes} min"),
+        minutes if hours < 24 => with_rest(format!("{hours} h"), minutes % 60, "min"),
+        _ => with_rest(format!("{} d", hours / 24), hours % 24, "h"),
+    }
 }
 
 pub fn fill_style(fill: f64) -> Style {

@@ -1,7 +1,6 @@
 //! One file a command.
 
 pub mod audit;
-mod audit_view;
 pub mod count;
 pub mod gauge;
 mod gauge_view;
@@ -11,7 +10,6 @@ pub mod models;
 pub mod proxy;
 pub mod prune;
 pub mod report;
-mod report_page;
 pub mod run;
 pub mod savings;
 pub mod statusline;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rust_decimal::Decimal;
 use serde_json::{Value, json};
 use tokwise::grouped;
-use tokwise_ledger::{By, Measured, Modelled, Query, RemedySums, Row, Writer};
+use tokwise_ledger::{By, Ledger, Measured, Modelled, Query, RemedySums, Row, Writer};
 
 use crate::books::{LedgerName, Period, SPOOL_VARIABLE};
 use crate::output::{self, BOLD, DIM, GREEN, RED, UNKNOWN, counted, dollars, styled, table};
@@ -42,15 +42,7 @@ impl Savings {
         query.by = self.by.clone();
         query.zone = Some(self.period.zone());
         let savings = ledger.savings(&query)?;
-        if self.ledger.ledger.is_some() && !ledger.name().contains("://") && !Path::new(ledger.name()).exists() {
-            output::warn(format!("{}: there is no such file", ledger.name()));
-        }
-        if let left @ 1.. = Writer::left_in_spools(&ledger, std::env::var_os(SPOOL_VARIABLE).map(Into::into)) {
-            output::warn(format!(
-                "these sums leave out what waits in the spool ({}); the next `run`, `proxy` or `mcp` books it",
-                if left == 1 { "1 entry".into() } else { format!("{} entries", grouped(left)) }
-            ));
-        }
+        warnings(&self.ledger, &ledger).iter().for_each(output::warn);
         if self.json {
             output::print_json(&savings)?;
         } else if self.csv && self.by == Some(By::Remedy) {
@@ -72,11 +64,25 @@ impl Savings {
             output::print(if sections.is_empty() {
                 empty(ledger.name(), self.period.is_limited())
             } else {
-                sections.join("\n\n")
+                format!("{}\n\n{}", sections.join("\n\n"), styled(DIM, self.period.words(None)?))
             })?;
         }
         Ok(DONE)
     }
+}
+
+/// Why the ledger's sums may not be all that the user expects.
+pub fn warnings(name: &LedgerName, ledger: &Ledger) -> Vec<String> {
+    let is_missing = name.ledger.is_some() && !ledger.name().contains("://") && !Path::new(ledger.name()).exists();
+    let missing = is_missing.then(|| format!("{}: there is no such file", ledger.name()));
+    let left = Writer::left_in_spools(ledger, std::env::var_os(SPOOL_VARIABLE).map(Into::into));
+    let waiting = (left > 0).then(|| {
+        format!(
+            "these sums leave out what waits in the spool ({}); the next `run`, `proxy` or `mcp` books it",
+            if left == 1 { "1 entry".into() } else { format!("{} entries", grouped(left)) }
+        )
+    });
+    missing.into_iter().chain(waiting).collect()
 }
 
 /// The rows, or the total where there are none, so that a column can be summed.
@@ -97,7 +103,7 @@ fn empty(ledger: &str, is_limited: bool) -> String {
     )
 }
 
-fn signed(tokens: i128) -> String {
+pub fn signed(tokens: i128) -> String {
     format!("{}{}", if tokens > 0 { "+" } else { "" }, grouped(tokens))
 }
 
@@ -119,12 +125,12 @@ pub fn net_saving(sums: &Measured) -> String {
     format!("{}{}", if is_worst_case { "at worst " } else { "" }, dollars(sums.net_usd))
 }
 
-pub fn worst_case_note(total: &Measured) -> String {
+fn worst_case_note(total: &Measured) -> String {
     let requests = counted(total.worst_case_requests, "edited request");
     format!("For {requests} without usage the worst case is booked: any expected loss counts, and no gain does.")
 }
 
-fn prices(total: &Measured) -> String {
+pub fn prices(total: &Measured) -> String {
     match total.billed_requests {
         0 => "List prices.".into(),
         requests => format!(
@@ -181,28 +187,27 @@ fn measured(total: &Measured, rows: &[Row<Measured>]) -> String {
             ),
         ),
     ];
-    if total.unpriced_requests > 0 {
-        let unpriced = counted(total.unpriced_requests, "request");
-        let unreported = grouped(total.unreported_requests);
-        lines.push(styled(
-            output::YELLOW,
-            format!("The dollars leave out {unpriced} of unknown cost; {unreported} of them reported no usage at all."),
-        ));
-    }
+    lines.extend(caveats(total).into_iter().map(|caveat| styled(output::YELLOW, caveat)));
     if total.worst_case_requests > 0 {
-        lines.push(styled(output::YELLOW, worst_case_note(total)));
         lines.push(styled(
             DIM,
             "OpenAI's chat streams report usage only where the client sets stream_options.include_usage.",
         ));
     }
-    if total.cut_short_requests > 0 {
-        lines.push(styled(
-            output::YELLOW,
-            format!("Of {} cut short, only the input is known.", counted(total.cut_short_requests, "request")),
-        ));
-    }
     lines.join("\n")
+}
+
+/// What the measured sums lack.
+pub fn caveats(total: &Measured) -> Vec<String> {
+    let unpriced = (total.unpriced_requests > 0).then(|| {
+        let unpriced = counted(total.unpriced_requests, "request");
+        let unreported = grouped(total.unreported_requests);
+        format!("The dollars leave out {unpriced} of unknown cost; {unreported} of them reported no usage at all.")
+    });
+    let cut_short = (total.cut_short_requests > 0)
+        .then(|| format!("Of {} cut short, only the input is known.", counted(total.cut_short_requests, "request")));
+    let worst_case = (total.worst_case_requests > 0).then(|| worst_case_note(total));
+    unpriced.into_iter().chain(cut_short).chain(worst_case).collect()
 }
 
 fn remedies(rows: &[Row<RemedySums>]) -> String {
