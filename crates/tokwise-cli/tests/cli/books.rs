@@ -137,20 +137,3 @@ fn savings_calls_a_worst_case_by_its_name() {
     home.stdout("report --ledger ledger.db");
     assert_holds(&home.read("tokwise-report.html"), &["at worst -$0.15"]);
 }
-
-#[test]
-fn the_status_line_shows_unknown_as_unknown() {
-    let line = |status| with_input(&Home::new(), "statusline", status).1;
-    let usage = json!({"input_tokens": 10, "cache_creation_input_tokens": 1_990, "cache_read_input_tokens": 40_000});
-    let context = json!({"context_window_size": 200_000, "current_usage": usage});
-    let known = json!({"model": {"display_name": "Opus"}, "cost": {"total_cost_usd": 1.5}, "context_window": context});
-    let home = Home::new();
-    let status = std::fs::File::open(home.write("status", known.to_string()).path("status")).unwrap();
-    let narrow = home.command("statusline").env("COLUMNS", "20").stdin(status).output().unwrap();
-    assert_eq!(finished(narrow).1, "21% · ~$1.50\n");
-    assert_eq!(line(known), "Opus ███░░░░░░░ 42,000 / 200,000 (21%) · cache 95% · ~$1.50\n");
-    assert_eq!(
-        line(json!({"context_window": {"current_usage": null}})),
-        "context unknown · cache unknown · cost unknown\n"
-    );
-}

@@ -1,6 +1,7 @@
 //! The command, as its users meet it. Every run has a home folder of its own and a cleared environment.
 
 mod audit;
+mod audit_views;
 mod books;
 mod core;
 mod hosts;
@@ -8,6 +9,7 @@ mod open_model;
 #[cfg(unix)]
 mod run;
 mod snapshots;
+mod statusline;
 
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
