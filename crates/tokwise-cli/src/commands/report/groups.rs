@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tokwise::grouped;
-use tokwise_audit::{Audit, Cause, CauseKind, Conversation, Row, Totals, title_of_agent};
+use tokwise_audit::{Audit, Cause, Conversation, Row, Totals, title_of_agent};
 
 use crate::commands::audit::tables;
 use crate::commands::audit::words::{self, Amount, float};
@@ -39,7 +39,7 @@ pub struct Summed {
 impl Groups {
     /// Adds a group for each of the audit's causes, and returns their places.
     pub fn by_cause(&mut self, audit: &Audit) -> Vec<usize> {
-        let mut members: BTreeMap<(CauseKind, Option<String>), Vec<(usize, Amount)>> = BTreeMap::new();
+        let mut members: BTreeMap<_, Vec<(usize, Amount)>> = BTreeMap::new();
         for (place, conversation) in audit.conversations.iter().enumerate() {
             for cause in conversation.detail.iter().flat_map(|detail| &detail.breakdown) {
                 members.entry((cause.kind, cause.name.clone())).or_default().push((place, cause.into()));
