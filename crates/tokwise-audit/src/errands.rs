@@ -151,7 +151,8 @@ fn command<'a>(arguments: Json<'_, 'a>) -> Option<Cow<'a, str>> {
 /// The command in the rest of a script, which starts like `{cmd: "make"`.
 fn command_in_script(rest: &str) -> Option<String> {
     let (key, value) = rest.split_once(':')?;
+    let is_command = key.trim_matches(|sign: char| sign.is_whitespace() || "{\"'".contains(sign)) == "cmd";
     // A string of JavaScript in double quotes is nearly always one of JSON too.
-    let first_value = Document::parse_each(value.as_bytes()).next().filter(|_| key.contains("cmd"))?.ok()?;
+    let first_value = Document::parse_each(value.as_bytes()).next().filter(|_| is_command)?.ok()?;
     first_value.root().str().map(Into::into)
 }

@@ -9,6 +9,8 @@ const STARTING: [&str; 4] = ["env", "time", "sudo", "&&"];
 const KEYWORDS: [&str; 5] = ["for", "while", "until", "if", "case"];
 /// These print the file that their last argument names.
 const PRINTING: [&str; 5] = ["cat", "nl", "head", "tail", "sed"];
+/// With one of these in a line, only a whole shell can tell where a word or a command ends.
+const PUZZLING: [&str; 5] = ["${", "$'", ";'", ";\"", "\\;"];
 /// Keys are longer than this, and few programs' names are.
 const LONGEST_PROGRAM: usize = 24;
 /// The program is looked for in so many lines.
@@ -19,6 +21,7 @@ pub(crate) fn program(command: &str) -> Option<String> {
     for line in command.lines().take(MOST_LINES) {
         let mut words = Shlex::new(line);
         let mut is_preparing = false;
+        let is_puzzling = PUZZLING.iter().any(|sign| line.contains(sign));
         for word in words.by_ref() {
             // Behind these signs, a program's name cannot be told from an argument without a whole shell.
             if word != "&&" && word.trim_end_matches(';').contains(['(', '`', '<', ';', '|', '&']) {
@@ -31,6 +34,10 @@ pub(crate) fn program(command: &str) -> Option<String> {
             } else if !is_assignment(&word) && !STARTING.contains(&word.as_str()) {
                 let word = word.trim_end_matches(';');
                 return is_program(word).then(|| word.to_owned());
+            }
+            // Only the first word of such a line is sure to be no argument.
+            if is_puzzling {
+                return None;
             }
         }
         // A quotation goes on in the next line, which is then no command.
@@ -54,18 +61,35 @@ pub(crate) fn is_reading(program: &str, command: &str) -> bool {
 /// The file that the command prints, if that is all that it does.
 pub(crate) fn printed_file(command: &str) -> Option<String> {
     let command = command.trim();
-    if command.contains(['\n', '&', '>', '<', '$', '`', '*']) {
+    if command.replacen("&&", "", 1).contains(['\n', '&', '>', '<', '$', '`', '*']) {
         return None;
     }
     let words = shlex::split(command)?;
-    let (program, arguments) = words.split(|word| word == "|").next()?.split_first()?;
-    if !is_reading(program, command) || words.iter().any(|word| word.ends_with(';')) {
+    let (folder, words) = match &words[..] {
+        [cd, folder, and, rest @ ..] if cd == "cd" && and == "&&" => (Some(folder), rest),
+        all => (None, all),
+    };
+    if words.iter().any(|word| word.ends_with(';') || word.contains('&')) {
         return None;
     }
-    let is_option = |word: &&String| word.starts_with(['-', '+']) || word.bytes().all(|byte| byte.is_ascii_digit());
-    let scripts = usize::from(program == "sed");
-    let mut files = arguments.iter().filter(|word| !is_option(word)).skip(scripts);
-    files.next().filter(|file| files.next().is_none() && !file.contains([';', '|'])).cloned()
+    let file = file_among(words.split(|word| word == "|").next()?).filter(|file| !file.contains([';', '|']))?;
+    Some(match folder.filter(|_| !file.starts_with(['/', '~'])) {
+        Some(folder) => format!("{}/{file}", folder.trim_end_matches('/')),
+        None => file.clone(),
+    })
+}
+
+/// The one file that a program and its arguments print.
+fn file_among(words: &[String]) -> Option<&String> {
+    let (program, arguments) = words.split_first().filter(|(program, _)| PRINTING.contains(&program.as_str()))?;
+    let is_option = |word: &String| word.starts_with(['-', '+']) || word.bytes().all(|byte| byte.is_ascii_digit());
+    if program == "sed" {
+        // In any other form, a script cannot be told from a file, and a script can hold a key.
+        let [quiet, script, file] = arguments else { return None };
+        return (quiet == "-n" && !script.starts_with('-') && !is_option(file)).then_some(file);
+    }
+    let mut files = arguments.iter().filter(|word| !is_option(word));
+    files.next().filter(|_| files.next().is_none())
 }
 
 fn is_assignment(word: &str) -> bool {
@@ -103,6 +127,10 @@ mod tests {
             ("KEY='first\nsecret' run", None),
             ("source /dev/stdin <<END\nsecret\nEND", None),
             ("$env:KEY='secret'; run", None),
+            ("KEY=${OTHER:-first secret} run", None),
+            (r"KEY=$'a\' secret \'b' run", None),
+            ("export KEY='first;' secret", None),
+            ("echo ${secret}", Some("echo")),
             ("sk-0123456789abcdef0123456789abcdef", None),
             ("", None),
         ];
@@ -120,6 +148,11 @@ mod tests {
             ("tail -n 40 log.txt", Some("log.txt")),
             ("sed -i s/a/b/ src/a.rs", None),
             ("sed -n /secret/p", None),
+            ("sed -n -e 1p -e s/a/secret/p", None),
+            ("sed -n -i .bak s/a/secret/", None),
+            ("cd /srv/app/ && cat a.rs", Some("/srv/app/a.rs")),
+            ("cd src && head /etc/hosts", Some("/etc/hosts")),
+            ("cd $HOME && cat a", None),
             ("cat a b", None),
             ("cat a; make", None),
             ("cat a && make", None),

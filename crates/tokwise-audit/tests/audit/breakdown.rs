@@ -85,6 +85,7 @@ fn reading_is_one_activity_and_a_file_is_one_file_however_it_is_read() {
         ("shell", json!({"command": ["bash", "-lc", "cat /work/shop/src/b.rs"]}).to_string()),
         ("exec", r#"const r = await tools.exec_command({cmd: "nl -ba \"src/b.rs\""}); text(r.output);"#.into()),
         ("exec", r#"await tools.exec_command({"cmd":"cargo test","workdir":"."})"#.into()),
+        ("exec", r#"await tools.exec_command({cmd, workdir: "/work/hush"})"#.into()),
     ]);
     let audit = folder_of(&[&session]).write("codex.jsonl", rollout).audit();
 
@@ -92,7 +93,7 @@ fn reading_is_one_activity_and_a_file_is_one_file_however_it_is_read() {
     let mut reread: Vec<_> = audit.reread_files.iter().map(|it| (&*it.conversation, &*it.file, it.reads)).collect();
     reread.sort();
     assert_eq!(reread, [("c", "src/b.rs", 3), ("s", "a.rs", 3)]);
-    assert_eq!(audit.commands[0].name.as_deref(), Some("cargo"));
+    assert_eq!(audit.commands.iter().filter_map(|command| command.name.as_deref()).collect::<Vec<_>>(), ["cargo"]);
     assert!(causes(&audit, CauseKind::Results).contains(&"Read x4".into()), "released programs read results by tool");
 }
 
@@ -101,6 +102,8 @@ fn a_command_is_whole_only_where_that_is_asked_for_and_a_private_audit_has_no_pa
     let mut session = Session::new("s");
     session.user("Go").call("Bash", json!({"command": "TOKEN=hush curl -H 'key: hush' x"}), &text(900));
     session.call("Bash", json!({"command": "./ship-shop.sh hush"}), &text(500)).read("/work/shop/cart.rs", 100).done();
+    session.model = "/work/models/small.gguf";
+    session.user("On").done();
     let subjects = |audit: &Audit| -> Vec<String> {
         audit.dearest_results.iter().filter_map(|result| result.command.clone().or(result.file.clone())).collect()
     };
