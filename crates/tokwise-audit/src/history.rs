@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
 use tokwise::Catalogue;
 use tokwise::prune::{Item, Kind, Need};
 
@@ -19,14 +20,19 @@ const DENSEST: u64 = 2;
 /// A note is mostly names, which are denser than other text.
 const BYTES_A_TOKEN_OF_A_NOTE: f64 = 3.3;
 
-#[derive(Clone, Copy)]
 pub(crate) struct Part {
     pub kind: Kind,
     pub tokens: u64,
     pub origin: Origin,
-    /// For the preamble, the place of its tools among the thread's sets.
-    tool_set: u16,
+    /// The tools that it defines, and that stay defined for as long as it is sent.
+    pub defined: Vec<Defined>,
     reading: Reading,
+}
+
+pub(crate) struct Defined {
+    /// Its place among the thread's tools.
+    pub tool: u16,
+    pub tokens: u64,
 }
 
 /// Every part that a thread ever sent, and for each request which of them.
@@ -41,6 +47,8 @@ pub(crate) struct History {
     pub calls: Vec<Calls>,
     /// For each block, the part that it last became.
     part_of: Vec<Option<usize>>,
+    /// The parts of the latest request that define tools.
+    defining: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -60,24 +68,29 @@ impl History {
         for request in &thread.requests {
             let input = request.figures.prompt();
             let sent = request.sent;
+            let tool_set = &thread.tool_sets[usize::from(sent.tool_set)];
             let blocks_from = |from: u32| from.min(sent.end) as usize..sent.end as usize;
             let previous = previous.replace(request).filter(|previous| previous.sent.start == sent.start);
             // A fall of 15 % is a rewind, or the agent's own clearing.
             if let Some(previous) = previous.filter(|previous| input * 100 >= previous.figures.prompt() * 85) {
                 let added = blocks_from(previous.sent.end);
                 let output = previous.figures.output.unwrap_or(0);
+                if sent.tool_set != previous.sent.tool_set {
+                    let before = &thread.tool_sets[usize::from(previous.sent.tool_set)];
+                    total += history.change_tools(before, tool_set, input.saturating_sub(total));
+                }
                 total += history.share(thread, added.clone(), input.saturating_sub(total), output);
                 history.calls.push(history.calls_among(thread, added, start));
             } else {
                 let known = blocks_from(if previous.is_some() { sent.end } else { sent.start });
                 let visible = thread.blocks[known.clone()].iter().map(weight).sum();
                 let unexplained = input.checked_sub(visible).unwrap_or(input / 5);
-                let shown = weight_of_preamble(&thread.tool_sets[usize::from(sent.tool_set)]);
-                let largest = LARGEST_PREAMBLE.max(shown * DENSEST);
+                let largest = LARGEST_PREAMBLE.max(weight_of_preamble(tool_set) * DENSEST);
                 let preamble = (*preamble.get_or_insert(unexplained.min(largest))).min(input);
                 start = history.parts.len();
                 history.push(Kind::Preamble, CauseKind::Preamble, preamble);
-                history.parts[start].tool_set = sent.tool_set;
+                history.parts[start].defined = defined_in_preamble(tool_set, preamble);
+                history.defining = vec![start];
                 total = preamble + history.share(thread, known.clone(), input - preamble, 0);
                 // What is left of a history that is not known is taken for one turn of the user.
                 if let Some(rest) = history.parts.get_mut(start + 1).filter(|_| known.is_empty()) {
@@ -137,7 +150,29 @@ impl History {
 
     /// Adds a part that the transcript does not show.
     fn push(&mut self, kind: Kind, cause: CauseKind, tokens: u64) {
-        self.parts.push(Part { kind, tokens, origin: Origin::of(cause), tool_set: 0, reading: Reading::default() });
+        let origin = Origin::of(cause);
+        self.parts.push(Part { kind, tokens, origin, defined: Vec::new(), reading: Reading::default() });
+    }
+
+    /// Tools come and go in the middle of a history, as when a server connects. The new ones become a part of at most
+    /// `growth` tokens, which are returned. One that has gone is named no longer, since nothing is left to drop.
+    fn change_tools(&mut self, before: &ToolSet, now: &ToolSet, growth: u64) -> u64 {
+        let tools_of = |set: &ToolSet| set.definitions.iter().map(|it| it.tool).collect::<FxHashSet<u16>>();
+        let (old_tools, tools) = (tools_of(before), tools_of(now));
+        self.defining.retain(|&part| {
+            self.parts[part].defined.retain(|defined| tools.contains(&defined.tool));
+            !self.parts[part].defined.is_empty()
+        });
+        let definitions = now.definitions.iter().filter(|it| !old_tools.contains(&it.tool)).copied().collect();
+        let added = ToolSet { definitions, system_bytes: None };
+        let tokens = weight_of_preamble(&added).min(growth);
+        if tokens > 0 {
+            let part = self.parts.len();
+            self.push(Kind::Other, CauseKind::Preamble, tokens);
+            self.parts[part].defined = defined_in_preamble(&added, tokens);
+            self.defining.push(part);
+        }
+        tokens
     }
 
     /// Adds the blocks at these places with `growth` tokens among them, and returns how many that came to.
@@ -156,7 +191,7 @@ impl History {
             let due = (u128::from(shared) * u128::from(weight_so_far) / u128::from(visible)) as u64;
             self.part_of[place] = Some(self.parts.len());
             let Block { kind, origin, reading, .. } = *block;
-            self.parts.push(Part { kind, tokens: due - given, origin, tool_set: 0, reading });
+            self.parts.push(Part { kind, tokens: due - given, origin, defined: Vec::new(), reading });
             given = due;
         }
         // Output that the transcript does not show is reasoning. An answer that had none is denser than it seems.
@@ -171,17 +206,13 @@ impl History {
     }
 }
 
-impl Part {
-    /// The tools that a preamble defines, each with its tokens. Other parts have none.
-    pub fn definitions<'t>(&self, thread: &'t Thread) -> impl Iterator<Item = (&'t str, u64)> + use<'t> {
-        let set = &thread.tool_sets[usize::from(self.tool_set)];
-        let weight = weight_of_preamble(set).max(1);
-        // Only where the system prompt is known too can the preamble's tokens tell how dense the text is.
-        let tokens = self.tokens.min(if set.system_bytes.is_some() { weight * DENSEST } else { weight });
-        let share =
-            move |bytes: u64| (u128::from(bytes / BYTES_A_TOKEN) * u128::from(tokens) / u128::from(weight)) as u64;
-        set.definitions.iter().map(move |&Definition { tool, bytes }| (thread.tool(tool), share(bytes)))
-    }
+/// Gives each tool its share of a preamble of so many tokens.
+fn defined_in_preamble(set: &ToolSet, tokens: u64) -> Vec<Defined> {
+    let weight = weight_of_preamble(set).max(1);
+    // Only where the system prompt is known too can the preamble's tokens tell how dense the text is.
+    let tokens = tokens.min(if set.system_bytes.is_some() { weight * DENSEST } else { weight });
+    let share = |bytes: u64| (u128::from(bytes / BYTES_A_TOKEN) * u128::from(tokens) / u128::from(weight)) as u64;
+    set.definitions.iter().map(|&Definition { tool, bytes }| Defined { tool, tokens: share(bytes) }).collect()
 }
 
 fn weight_of_preamble(set: &ToolSet) -> u64 {

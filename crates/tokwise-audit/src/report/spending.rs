@@ -82,7 +82,7 @@ pub(super) struct Piece<'t> {
     pub tokens: u64,
 }
 
-/// What a part is, in the finer kinds. Only a preamble has several pieces.
+/// What a part is, in the finer kinds. Only one that defines tools has several pieces.
 pub(super) fn pieces<'t>(part: &Part, thread: &'t Thread, called: &Called) -> impl Iterator<Item = Piece<'t>> {
     let unused = unused_definitions(part, thread, called).map(|(tool, tokens)| Piece {
         kind: CauseKind::UnusedTools,
@@ -101,7 +101,8 @@ pub(super) fn pieces<'t>(part: &Part, thread: &'t Thread, called: &Called) -> im
 }
 
 fn unused_definitions<'t>(part: &Part, thread: &'t Thread, called: &Called) -> impl Iterator<Item = (&'t str, u64)> {
-    part.definitions(thread).filter(|(tool, _)| !called.has_tool(thread.agent, tool))
+    let named = part.defined.iter().map(|defined| (thread.tool(defined.tool), defined.tokens));
+    named.filter(|(tool, _)| !called.has_tool(thread.agent, tool))
 }
 
 impl Spending {
@@ -140,7 +141,7 @@ impl Spending {
             let sum = sum_of(part, burden);
             match part.kind {
                 _ if thread.blocks.is_empty() => self.causes.add(CauseKind::Unplaced, "", sum),
-                Kind::Preamble => self.causes.add(CauseKind::Preamble, "", sum),
+                _ if part.origin.cause == CauseKind::Preamble => self.causes.add(CauseKind::Preamble, "", sum),
                 Kind::Result => {
                     self.causes.add(CauseKind::Results, thread.tool(part.origin.tool), sum);
                     results.push((part, burden));
