@@ -49,13 +49,16 @@ impl Limit {
 
 /// The newest statement of each allowance. It holds whole, since a change of plan can end one of its limits.
 pub(crate) fn newest(threads: &[Thread]) -> Vec<Limit> {
-    let mut newest: BTreeMap<(&str, &Option<String>), Vec<&Limit>> = BTreeMap::new();
-    for limit in threads.iter().flat_map(|thread| &thread.limits) {
-        let known = newest.entry((limit.agent, &limit.allowance)).or_default();
-        known.retain(|other| other.seen_at >= limit.seen_at);
-        if known.iter().all(|other| other.seen_at == limit.seen_at && other.window_minutes != limit.window_minutes) {
-            known.push(limit);
-        }
+    let all = || threads.iter().flat_map(|thread| &thread.limits);
+    let mut last_seen: BTreeMap<(&str, &Option<String>), Timestamp> = BTreeMap::new();
+    for limit in all() {
+        let seen_at = last_seen.entry((limit.agent, &limit.allowance)).or_insert(limit.seen_at);
+        *seen_at = limit.seen_at.max(*seen_at);
     }
-    newest.into_values().flatten().cloned().collect()
+    let mut newest: Vec<Limit> =
+        all().filter(|limit| last_seen[&(limit.agent, &limit.allowance)] == limit.seen_at).cloned().collect();
+    let identity = |limit: &Limit| (limit.agent, limit.allowance.clone(), limit.window_minutes);
+    newest.sort_by_key(identity);
+    newest.dedup_by_key(|limit| identity(limit));
+    newest
 }

@@ -37,6 +37,14 @@ struct Stored {
     resets_at: Option<Timestamp>,
 }
 
+impl Stored {
+    /// Until a limit resets, its share only grows.
+    fn goes_beyond(&self, other: &Self) -> bool {
+        self.window_minutes != other.window_minutes
+            || (self.resets_at, self.used_percent) > (other.resets_at, other.used_percent)
+    }
+}
+
 /// The limits in the `rate_limits` of a status.
 pub fn of_status(stated: Json, seen_at: Timestamp) -> Vec<Limit> {
     let limit = |(name, minutes): (&str, u64)| {
@@ -48,7 +56,8 @@ pub fn of_status(stated: Json, seen_at: Timestamp) -> Vec<Limit> {
 }
 
 /// An idle session goes on showing what it was told long ago, so only a newer statement replaces the stored one.
-pub fn store(limits: &[Limit]) -> Result<()> {
+/// Where it is not known when a statement was made, only its figures can show that it is newer.
+pub fn store(limits: &[Limit], is_time_known: bool) -> Result<()> {
     let Some(seen_at) = limits.first().map(|limit| limit.seen_at) else { return Ok(()) };
     let stored = |&Limit { window_minutes, used_percent, resets_at, .. }: &Limit| Stored {
         window_minutes,
@@ -59,7 +68,12 @@ pub fn store(limits: &[Limit]) -> Result<()> {
     let path = path()?;
     if let Ok(Some(old)) = read() {
         let age = seen_at.duration_since(old.seen_at);
-        if old.version > VERSION || age.is_negative() || (old.limits == new.limits && age < REFRESH) {
+        let is_news = if is_time_known {
+            !age.is_negative() && (old.limits != new.limits || age >= REFRESH)
+        } else {
+            new.limits.iter().any(|limit| old.limits.iter().all(|stored| limit.goes_beyond(stored)))
+        };
+        if old.version > VERSION || !is_news {
             return Ok(());
         }
     }

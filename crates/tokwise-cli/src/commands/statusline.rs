@@ -28,7 +28,7 @@ pub struct Statusline {
 /// What a line that is too long gives up, the least missed first. A number that is cut short is a wrong one, so only
 /// whole facts go.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Without {
+enum Fact {
     Nothing,
     Model,
     Bar,
@@ -43,8 +43,8 @@ enum Without {
     Limits,
 }
 
-const SHORTENINGS: [Without; 12] = {
-    use Without::*;
+const LEAST_MISSED_FIRST: [Fact; 12] = {
+    use Fact::*;
     [
         Nothing,
         Model,
@@ -87,15 +87,16 @@ impl Statusline {
         let document = Document::parse(&input).context("stdin")?;
         let status = document.root().expect(&[Kind::Object]).context("stdin")?;
         let now = Timestamp::now();
-        let stated = limits::of_status(status.get("rate_limits"), last_answer(status).unwrap_or(now).min(now));
+        let answered = last_answer(status);
+        let stated = limits::of_status(status.get("rate_limits"), answered.unwrap_or(now).min(now));
         // The line is worth showing even where the audit cannot be left its limits.
-        limits::store(&stated).unwrap_or_else(|error| output::warn(format!("{error:#}")));
+        limits::store(&stated, answered.is_some()).unwrap_or_else(|error| output::warn(format!("{error:#}")));
         let tokwise = self.catalogue.load().ok();
         let facts = Facts::of(status, stated, tokwise.as_ref().map(|tokwise| tokwise.catalogue()), now);
 
         let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.trim().parse().ok());
         let width = columns.filter(|&width| width > 0).unwrap_or(usize::MAX);
-        let mut lines = SHORTENINGS.into_iter().map(|without| facts.line(without));
+        let mut lines = LEAST_MISSED_FIRST.into_iter().map(|last_dropped| facts.line(last_dropped));
         let line = lines.find(|line| line.width() <= width).unwrap_or_default();
 
         // The client shows colours, though it gives no terminal.
@@ -134,29 +135,30 @@ impl Facts {
         }
     }
 
-    fn line(&self, without: Without) -> String {
-        let keeps = |fact: Without| without < fact;
-        let model = self.model.clone().filter(|_| keeps(Without::Model));
-        let bar = self.percent.filter(|_| keeps(Without::Bar)).map(|percent| {
+    /// The line without this fact and those before it.
+    fn line(&self, last_dropped: Fact) -> String {
+        let keeps = |fact: Fact| fact > last_dropped;
+        let model = self.model.clone().filter(|_| keeps(Fact::Model));
+        let bar = self.percent.filter(|_| keeps(Fact::Bar)).map(|percent| {
             let filled = ((percent / 100.0 * BAR as f64).ceil() as usize).min(BAR);
             "█".repeat(filled) + &"░".repeat(BAR - filled)
         });
-        let head: Vec<String> = model.into_iter().chain(bar).chain([self.fill(keeps(Without::Tokens))]).collect();
+        let head: Vec<String> = model.into_iter().chain(bar).chain([self.fill(keeps(Fact::Tokens))]).collect();
         let mut fields = vec![head.join(" ")];
 
-        for limit in self.limits.iter().filter(|_| keeps(Without::Limits)) {
+        for limit in self.limits.iter().filter(|_| keeps(Fact::Limits)) {
             let fullest = self.limits.iter().rev().max_by(|one, other| one.used_percent.total_cmp(&other.used_percent));
             let is_fullest = fullest == Some(limit);
-            let has_reset = keeps(if is_fullest { Without::Resets } else { Without::ResetOfEmptierLimit });
+            let has_reset = keeps(if is_fullest { Fact::Resets } else { Fact::ResetOfEmptierLimit });
             let reset = limit.resets_at.filter(|_| has_reset).map(|at| output::duration(at.duration_since(self.now)));
             let reset = reset.map(|left| format!(", resets in {left}")).unwrap_or_default();
-            if is_fullest || keeps(Without::EmptierLimit) {
+            if is_fullest || keeps(Fact::EmptierLimit) {
                 fields.push(format!("{} {}{reset}", limits::short_name(limit), limits::used(limit)));
             }
         }
         match &self.clock {
-            Some(clock) if keeps(Without::Clock) => fields.push(clock.words(keeps(Without::PriceOfRebuilding))),
-            None if keeps(Without::CacheShare) => {
+            Some(clock) if keeps(Fact::Clock) => fields.push(clock.words(keeps(Fact::PriceOfRebuilding))),
+            None if keeps(Fact::CacheShare) => {
                 fields.push(format!(
                     "cache {}",
                     self.cache_percent.map_or(UNKNOWN.into(), |percent| format!("{percent}%"))
@@ -164,7 +166,7 @@ impl Facts {
             }
             _ => {}
         }
-        if keeps(Without::Cost) {
+        if keeps(Fact::Cost) {
             fields
                 .push(self.cost.map_or(format!("cost {UNKNOWN}"), |cost| format!("~{}", output::dollars(Some(cost)))));
         }
