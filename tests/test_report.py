@@ -143,7 +143,7 @@ def test_the_first_screen_has_the_total_the_main_causes_and_the_best_remedy(visi
 def test_the_dearest_day_is_named_and_reached_by_keyboard(visit, full):
     page = visit(full)
     days = card(page, "Cost by day").first
-    expect(days.locator(".verdict")).to_contain_text(f"Dearest: Wed {DEAREST_DAY}")
+    expect(days.locator(".verdict")).to_contain_text(f"Dearest by what has a price: Wed {DEAREST_DAY}")
     chart = days.get_by_role("slider")
     for _ in range(20):
         page.keyboard.press("Tab")
@@ -243,7 +243,9 @@ def test_a_conversation_shows_all_that_the_terminal_does(visit, full, home):
     printed = tokwise(home, "audit", full.parent / "transcripts", LONG_ID[:8], "--timezone", "UTC").stdout
     lines = [" ".join(line.split()) for line in printed.splitlines() if not line.startswith("List prices")]
     assert len(lines) > 60
-    assert [line for line in lines if line not in shown] == []
+    assert "What would have helped" in lines
+    # The page has a remedy's change below its name.
+    assert [line for line in lines if line.replace(": about", " about") not in shown] == []
 
 
 def test_savings_have_a_sum_for_each_server_say_what_they_lack_and_keep_green_for_one_thing(visit, full):

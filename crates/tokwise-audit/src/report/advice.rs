@@ -11,7 +11,7 @@ use super::conversation::window_of;
 use super::gather::{Charge, Context, Examined};
 use super::remedies::{NOTICEABLE, Outcome, percent};
 use super::spending::Spending;
-use super::{CauseKind, RemedyKind};
+use super::{CauseKind, RemedyKind, dollars};
 use crate::compaction::{KEPT_TOKENS, SIZE, SUMMARY_TOKENS};
 use crate::controls::{Change, Setting, Target};
 use crate::prices::float;
@@ -117,6 +117,7 @@ impl Advisor {
             })
         };
 
+        let paid = replayed.map(|replayed| dollars(replayed.reported)).unwrap_or_default();
         for (kind, outcome) in replayed.into_iter().flat_map(Outcome::of_each) {
             let own_way = match kind {
                 RemedyKind::Compaction => by_setting(kind, Change::CompactAt(SIZE)),
@@ -124,7 +125,7 @@ impl Advisor {
                 RemedyKind::ShortCache => by_setting(kind, Change::ShortCache),
                 _ => None,
             };
-            self.note(own_way.or_else(|| by_proxy(kind)), outcome);
+            self.note(own_way.or_else(|| by_proxy(kind)), outcome.at_most_saving_from(paid));
         }
         for (kind, server, sum) in spending.breakdown.entries() {
             let is_idle = kind == CauseKind::UnusedTools
@@ -239,9 +240,11 @@ fn assumptions(kind: RemedyKind, outcome: &Outcome) -> String {
         )),
         RemedyKind::LongCache | RemedyKind::ShortCache => Some("You go on pausing as you did.".into()),
         RemedyKind::DropServer => Some("You go on without it: none of its tools was called in this period.".into()),
-        RemedyKind::CheaperModel => {
-            Some("It needs as many tokens for the same work. Whether its work is as good cannot be seen.".into())
-        }
+        RemedyKind::CheaperModel => Some(
+            "It replaces only its dearer relative, in conversations that fit its window, and needs as many tokens. \
+             Whether its work is as good cannot be seen."
+                .into(),
+        ),
         _ => None,
     };
     own.into_iter().chain(pings.map(Into::into)).chain(repeats).collect::<Vec<_>>().join(" ")

@@ -9,11 +9,12 @@ use rust_decimal::Decimal;
 use serde::Serialize;
 use tokwise::prune::Kind;
 
+use super::advice::Advisor;
 use super::gather::{Charge, Context, Examined};
 use super::make_up::{self, MakeUp};
 use super::rows::Rows;
 use super::spending::{Spending, pieces, result};
-use super::{Cause, CauseKind, DearResult, RereadFile, Row, Totals, moment, stated};
+use super::{Advice, Cause, CauseKind, DearResult, RereadFile, Row, Totals, moment, stated};
 use crate::By;
 use crate::burdens::Burden;
 use crate::misses::MissCause;
@@ -39,6 +40,8 @@ pub struct Detail {
     pub commands: Vec<Cause>,
     /// As [`Audit::unused_tools`](crate::Audit::unused_tools).
     pub unused_tools: Vec<Cause>,
+    /// As [`Audit::advice`](crate::Audit::advice), in percent of this conversation's cost.
+    pub advice: Vec<Advice>,
     /// In order. They add up to its totals.
     pub turns: Vec<Turn>,
     /// In order.
@@ -117,7 +120,13 @@ impl Miss {
 }
 
 impl Detail {
-    pub(super) fn of(examined: &Examined, burdens: &[Burden], spending: &Spending, context: &Context) -> Self {
+    pub(super) fn of(
+        examined: &Examined,
+        burdens: &[Burden],
+        spending: &Spending,
+        advisor: &Advisor,
+        context: &Context,
+    ) -> Self {
         let thread = examined.thread;
         let turn_numbers = turn_numbers(thread);
         let rows = |by: By| {
@@ -126,6 +135,7 @@ impl Detail {
             rows.in_order()
         };
         let last = thread.requests.iter().rposition(|request| request.counts);
+        let (advice, _no_help) = advisor.finish(examined.charges.iter().filter_map(|charge| charge.priced.cost).sum());
         Self {
             in_window: last.map(|last| in_window(examined, last, context)).unwrap_or_default(),
             largest_in_window: last.map(|last| largest_in_window(examined, last, burdens)).unwrap_or_default(),
@@ -134,6 +144,7 @@ impl Detail {
             reread_files: spending.reread_files.clone(),
             commands: spending.commands.dearest_first(),
             unused_tools: spending.unused_tools.dearest_first(),
+            advice,
             turns: turns(examined, &turn_numbers),
             misses: misses(examined, &turn_numbers),
             days: rows(By::Day),

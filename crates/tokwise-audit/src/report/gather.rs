@@ -97,8 +97,10 @@ impl Gathered {
 
         let replayed = Recording { thread, history: &history, priced: &priced, habits, tokwise }.replay();
         replayed.iter().for_each(|replayed| self.remedies.add(replayed, habits));
-        self.advisor.add(&examined, replayed.as_ref(), &spending, context);
-        let detail = options.with_details.then(|| Detail::of(&examined, &burdens, &spending, context));
+        let mut advisor = Advisor::default();
+        advisor.add(&examined, replayed.as_ref(), &spending, context);
+        let detail = options.with_details.then(|| Detail::of(&examined, &burdens, &spending, &advisor, context));
+        self.advisor.merge(advisor);
         self.conversations.push(Conversation::of(&examined, detail));
         self.spending.merge(spending);
     }

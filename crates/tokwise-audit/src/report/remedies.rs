@@ -168,6 +168,11 @@ impl Outcome {
         })
     }
 
+    /// A replay can see misses where there were none. So a saving counts only as far as it goes below what was paid.
+    pub fn at_most_saving_from(self, paid: Decimal) -> Self {
+        Self { untouched: self.untouched.min(paid.max(self.changed)), ..self }
+    }
+
     pub fn add(&mut self, other: Self) {
         self.untouched += other.untouched;
         self.changed += other.changed;

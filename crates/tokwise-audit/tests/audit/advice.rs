@@ -74,6 +74,40 @@ fn only_a_server_that_no_conversation_calls_is_to_be_dropped() {
 }
 
 #[test]
+fn a_server_counts_from_when_it_connects_and_not_once_it_has_gone() {
+    let dropping = |first: &[&str], later: &[&str]| {
+        let mut session = Session::new("s");
+        session.define(first).user("Go").read("a", 10).done().define(later);
+        session.line(json!({"type": "system"}), 1_000 * later.len().saturating_sub(first.len()) as u64);
+        find(&audit(&[session.user("On").done().user("On").done()], |_| ()), RemedyKind::DropServer).cloned()
+    };
+    // Its 1,000 tokens are written once and read once.
+    assert_changes_by(&dropping(&["Read"], &["Read", "mcp__idle__a"]).unwrap(), -1_000.0 * (6.25 + 0.5) / 1e6);
+    assert!(dropping(&["Read", "mcp__idle__a"], &["Read"]).is_none());
+}
+
+#[test]
+fn nothing_is_saved_on_misses_that_only_the_replay_has() {
+    // The provider kept the cache through each of these pauses.
+    let mut session = Session::new("s");
+    for _ in 0..20 {
+        session.second += 600;
+        session.user("Go").done();
+    }
+    let audit = audit(&[&session], |_| ());
+    assert!(audit.replayed_input_usd.unwrap() > Decimal::from(5) * audit.reported_input_usd.unwrap());
+    assert_eq!(audit.advice.iter().map(|advice| advice.kind).collect::<Vec<_>>(), [RemedyKind::CheaperModel]);
+}
+
+#[test]
+fn a_conversation_has_its_own_advice_in_percent_of_its_own_cost() {
+    let audit = audit(&[large("", 100).done(), Session::new("short").user("Go").done()], |it| it.with_details = true);
+    let [long, short] = [0, 1].map(|place| &audit.conversations[place].detail.as_ref().unwrap().advice);
+    assert!(long.iter().any(|advice| advice.kind == RemedyKind::Compaction));
+    assert_eq!(short.iter().map(|advice| advice.percent_of_cost).collect::<Vec<_>>(), [-40.0]);
+}
+
+#[test]
 fn the_other_lifetime_is_the_clients_own_setting_and_help_only_where_it_saves() {
     let with_pauses = |mut session: Session, seconds: u64| {
         (0..10).for_each(|_| _ = session.pause(seconds).user("Go").done());

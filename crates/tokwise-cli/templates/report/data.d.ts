@@ -42,6 +42,14 @@ interface Chart {
   compactions: number[];
 }
 
+interface AdviceWords {
+  title: string;
+  change: string;
+  how: string;
+  text: string;
+  assumes: string;
+}
+
 interface Packed {
   title: string;
   cost: string;
@@ -50,6 +58,8 @@ interface Packed {
   caveats: string[];
   contents: Section[];
   events: Section[];
+  advice: AdviceWords[];
+  base_of_advice: string;
   parent: string | null;
   chart: Chart;
 }

@@ -79,7 +79,9 @@ export function dayCard(title, days) {
       if (days[item].group !== null) location.hash = `#group/${days[item].group}`;
     },
   });
-  const verdict = html("p", { class: "verdict" }, "Dearest: ", linkTo(dearest), ", ", html("b", {}, dearest.cost));
+  const hasUnpriced = days.some((day) => day.has_unpriced);
+  const label = hasUnpriced ? "Dearest by what has a price: " : "Dearest: ";
+  const verdict = html("p", { class: "verdict" }, label, linkTo(dearest), ", ", html("b", {}, dearest.cost));
   const key = html("p", { class: "note" }, "◇ marks a day with requests that have no price. Its true cost is higher.");
   return html(
     "section",
@@ -87,6 +89,6 @@ export function dayCard(title, days) {
     html("div", { class: "heading" }, html("h2", {}, title), dearest.usd === null ? null : verdict),
     chart,
     html("p", { class: "readout" }, steppers, reading),
-    days.some((day) => day.has_unpriced) ? key : null,
+    hasUnpriced ? key : null,
   );
 }

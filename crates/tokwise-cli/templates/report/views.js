@@ -67,9 +67,32 @@ async function unpack(place) {
 }
 
 /** @param {Packed} conversation */
-function conversationView({ title, cost, cost_is_for, facts, caveats, contents, events, parent, chart }) {
+function remedies({ advice, base_of_advice }) {
+  const card = (/** @type {AdviceWords} */ { title, change, how, text, assumes }) =>
+    html(
+      "div",
+      { class: "card remedy" },
+      html("h3", {}, title),
+      html("p", {}, html("strong", { class: "change" }, change)),
+      html("p", { class: "note how" }, how),
+      html("code", {}, text),
+      html("p", { class: "note" }, assumes),
+    );
+  return html(
+    "section",
+    { class: "wide advice" },
+    html("h2", {}, "What would have helped"),
+    html("div", { class: "remedies" }, ...advice.map(card)),
+    html("p", { class: "note" }, base_of_advice),
+  );
+}
+
+/** @param {Packed} conversation */
+function conversationView(conversation) {
+  const { title, cost, cost_is_for, facts, caveats, contents, events, advice, parent, chart } = conversation;
   const parentsAddress = parent === null ? null : addressOf({ conversation: parent });
   const cards = [...contents.slice(0, 2), ...events, ...contents.slice(2)].map(sectionCard);
+  if (advice.length > 0) cards.push(remedies(conversation));
   return [
     lead(parent === null ? "Conversation" : "Sub-agent", title, cost, cost_is_for),
     html(

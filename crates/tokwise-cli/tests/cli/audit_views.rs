@@ -105,3 +105,19 @@ fn every_output_names_its_period() {
     assert_holds(&home.stdout("audit --since Today"), &["for 1 request"]);
     assert_holds(&home.stdout("audit --until yesterday"), &["for 8 requests"]);
 }
+
+#[test]
+fn an_id_that_is_not_random_is_listed_whole() {
+    let home = home();
+    write(&home, "session-2026-03-10T09", None, "2026-03-10T09:00:00Z".parse().unwrap(), 1);
+    assert_holds(&home.stdout("audit --by conversation"), &["session-2026-03-10T09"]);
+}
+
+#[test]
+fn shares_and_the_dearest_turn_say_so_where_a_part_has_no_price() {
+    let home = home();
+    let file = format!(".claude/projects/p/{DEAR}.jsonl");
+    home.write(&file, std::fs::read_to_string(home.path(&file)).unwrap().replacen("claude-opus-4-6", "acme-1", 4));
+    let wanted = ["Share of priced", "The dearest by what has a price is turn 2", "Percentages are of the priced $"];
+    assert_holds(&home.stdout("audit 0d1f"), &wanted);
+}

@@ -85,6 +85,8 @@ fn the_audit_shows_the_newest_limits_that_any_session_was_told() {
     line(&home, &subscribers_status(20, 100), 0);
     assert_holds(&home.stdout("audit"), &["Claude Code, 5-hour   62%", ", in 2 h 10 min", "Claude Code, weekly   31%"]);
     assert_eq!(home.json("audit .claude")["limits"], json!([]));
+    assert_holds(&home.stdout("audit --since 1d"), &["No requests were found", "Claude Code, 5-hour   62%"]);
+    assert_holds(&home.stdout("report --since 1d -o -"), &["No requests were found", "Claude Code, 5-hour"]);
 
     let stored = ".local/share/tokwise/limits.json";
     let of_version_1 = r#"{"version":1,"seen_at":"2026-01-01T09:00:00Z","limits":[{"window_minutes":300,"used_percent":44.0,"resets_at":"2026-01-01T11:00:00Z"}]}"#;
@@ -92,4 +94,17 @@ fn the_audit_shows_the_newest_limits_that_any_session_was_told() {
     assert_holds(&home.write(stored, "{").run("audit").2, &["warning", "limits.json", "line 1"]);
     line(&home, &subscribers_status(7, 3_000), 0);
     assert_eq!(home.json("audit")["limits"][0]["used_percent"], 7.0);
+}
+
+#[test]
+fn a_status_that_tells_no_time_replaces_the_stored_limits_only_where_it_is_ahead() {
+    let home = Home::new();
+    let mut status = subscribers_status(62, 3_000);
+    line(&home, &status, 0);
+    status["prompt_cache"] = Value::Null;
+    for (stated, stored) in [(20, 62.0), (70, 70.0)] {
+        status["rate_limits"]["five_hour"]["used_percentage"] = json!(stated);
+        line(&home, &status, 0);
+        assert_eq!(home.json("audit")["limits"][0]["used_percent"], stored);
+    }
 }

@@ -9,7 +9,7 @@ use tokwise::grouped;
 use tokwise_audit::{Conversation, Detail, Filling, Miss, Turn};
 
 use super::tables::{self, ShortIds};
-use super::words::{self, Amount, float};
+use super::words::{self, AdviceWords, Amount, float};
 use crate::output::{self, UNKNOWN, counted, plain};
 use crate::sections::{Line, Link, Section};
 
@@ -30,6 +30,8 @@ pub struct CloseUp {
     pub contents: Vec<Section>,
     /// What happened in it.
     pub events: Vec<Section>,
+    pub advice: Vec<AdviceWords>,
+    pub base_of_advice: String,
 }
 
 impl CloseUp {
@@ -58,12 +60,12 @@ impl CloseUp {
         ];
         let contents = [
             window(conversation, &detail.in_window),
-            tables::causes("Where it went", &detail.breakdown, totals.cost_usd, MOST_CAUSES),
+            tables::causes("Where it went", &detail.breakdown, totals.into(), MOST_CAUSES),
             tables::results("The largest results in the window", &detail.largest_in_window, None),
             tables::results("The dearest results", &detail.dearest_results, None),
             tables::reread_files(&detail.reread_files, None),
-            tables::commands(&detail.commands, totals.cost_usd),
-            tables::unused_tools(&detail.unused_tools, totals.cost_usd),
+            tables::commands(&detail.commands, totals.into()),
+            tables::unused_tools(&detail.unused_tools, totals.into()),
         ];
         let events = [misses(&detail.misses, zone), helpers(sub_agents, ids, zone), self::turns(&detail.turns, zone)];
         Self {
@@ -79,6 +81,8 @@ impl CloseUp {
             caveats: words::caveats_of(totals, conversation.not_in_transcript.as_ref(), &[]),
             contents: contents.into_iter().flatten().collect(),
             events: events.into_iter().flatten().collect(),
+            advice: detail.advice.iter().map(AdviceWords::of).collect(),
+            base_of_advice: words::base_of_advice(totals),
         }
     }
 }
@@ -170,7 +174,9 @@ fn turns(turns: &[Turn], zone: &TimeZone) -> Option<Section> {
     };
     let section = Section::new("What each turn cost", &headings, turns.iter().map(row))?;
     let verdict = dearest.number.filter(|_| turns.len() > 1 && dearest.totals.cost_usd.is_some());
-    let verdict = verdict.map(|number| format!(" The dearest is turn {number}, at {}.", words::cost(&dearest.totals)));
+    let so_far = if turns.iter().any(|turn| turn.totals.unpriced_requests > 0) { " by what has a price" } else { "" };
+    let verdict =
+        verdict.map(|number| format!(" The dearest{so_far} is turn {number}, at {}.", words::cost(&dearest.totals)));
     let note = format!("A turn runs from one message of yours to the next.{}", verdict.unwrap_or_default());
     Some(section.folded(MOST_EVENTS, turns, sum_up).with_note(note))
 }

@@ -10,6 +10,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 use tokwise::cache::BookedMiss;
@@ -145,7 +146,9 @@ impl Audit {
             words::caveats(&audit).iter().for_each(output::warn);
             self.print_csv(&audit, &zone)?;
         } else if audit.totals.requests == 0 {
-            output::print(Nothing::of(&audit, "audit", !paths.is_empty(), &zone).for_terminal(&period))?;
+            let nothing = Nothing::of(&audit, "audit", !paths.is_empty(), &zone).for_terminal(&period);
+            let limits = tables::limits(&audit.limits, Timestamp::now(), &zone, true);
+            output::print(nothing + &limits.map(|it| format!("\n\n{}", it.for_terminal())).unwrap_or_default())?;
         } else {
             let view = View {
                 audit: &audit,

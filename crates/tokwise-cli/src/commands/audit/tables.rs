@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use rust_decimal::Decimal;
 use tokwise::grouped;
 use tokwise_audit::{Audit, Cause, Conversation, DearResult, Limit, RereadFile, Totals, title_of_agent};
 
@@ -13,7 +12,7 @@ use crate::limits;
 use crate::output::{self, UNKNOWN, counted};
 use crate::sections::{Line, Link, Section};
 
-/// Each part of an id is shown with so many characters. In a UUID that tells the time, they reach to the millisecond.
+/// A random part of an id is shown with so many characters. In a UUID that tells the time, they reach to the millisecond.
 const SHORT_ID: usize = 13;
 const MOST_PROGRAMS: usize = 6;
 
@@ -22,9 +21,7 @@ pub struct ShortIds<'a>(HashMap<&'a str, String>);
 
 impl<'a> ShortIds<'a> {
     pub fn of(conversations: &'a [Conversation]) -> Self {
-        let shorten = |id: &str| {
-            id.split('/').map(|part| &part[..part.floor_char_boundary(SHORT_ID)]).collect::<Vec<_>>().join("/")
-        };
+        let shorten = |id: &str| id.split('/').map(shortened).collect::<Vec<_>>().join("/");
         let mut short_ids: HashMap<&str, String> = conversations.iter().map(|it| (&*it.id, shorten(&it.id))).collect();
         let mut uses: HashMap<String, usize> = HashMap::new();
         short_ids.values().for_each(|short| *uses.entry(short.clone()).or_default() += 1);
@@ -38,22 +35,28 @@ impl<'a> ShortIds<'a> {
     }
 }
 
+/// Any other than a random part stays whole, since its start may fit a conversation outside of the period.
+fn shortened(part: &str) -> &str {
+    let is_random = part.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    part.get(..SHORT_ID).filter(|_| is_random).unwrap_or(part)
+}
+
 /// Where it went. `cost` is the base of the shares.
-pub fn causes(title: &str, causes: &[Cause], cost: Option<Decimal>, shown: usize) -> Option<Section> {
+pub fn causes(title: &str, causes: &[Cause], cost: Amount, shown: usize) -> Option<Section> {
     let largest = causes.first().map_or(0.0, |cause| float(cause.cost_usd));
     let line = |name: String, causes: &[Cause]| {
         let amount: Amount = causes.iter().map(Amount::from).sum();
         let tokens: u64 = causes.iter().map(|cause| cause.tokens).sum();
-        Line::new([name, amount.estimate(), words::share(amount.usd, cost), format!("~{}", grouped(tokens))])
+        Line::new([name, amount.estimate(), words::share(amount.usd, cost.usd), format!("~{}", grouped(tokens))])
     };
     let row =
         |cause: &Cause| line(cause.to_string(), std::slice::from_ref(cause)).with_bar(float(cause.cost_usd), largest);
-    let section =
-        Section::new(title, &["Cause", ">Cost", ">Share", ">Tokens, as often as sent"], causes.iter().map(row))?;
+    let share = if cost.has_unpriced { ">Share of priced" } else { ">Share" };
+    let section = Section::new(title, &["Cause", ">Cost", share, ">Tokens, as often as sent"], causes.iter().map(row))?;
     Some(section.folded(shown, causes, |rest| line(format!("{} smaller ones", grouped(rest.len() as u64)), rest)))
 }
 
-pub fn commands(commands: &[Cause], cost: Option<Decimal>) -> Option<Section> {
+pub fn commands(commands: &[Cause], cost: Amount) -> Option<Section> {
     let mut section = causes("Output of commands", commands, cost, MOST_PROGRAMS)?;
     section.headings[0] = "Program";
     if let Some(unnamed) = commands.iter().position(|command| command.name.is_none()) {
@@ -62,7 +65,7 @@ pub fn commands(commands: &[Cause], cost: Option<Decimal>) -> Option<Section> {
     Some(section)
 }
 
-pub fn unused_tools(tools: &[Cause], cost: Option<Decimal>) -> Option<Section> {
+pub fn unused_tools(tools: &[Cause], cost: Amount) -> Option<Section> {
     let mut section = causes("Tools that were defined and never called", tools, cost, tools.len())?;
     section.headings[0] = "Tool";
     Some(section)
@@ -99,7 +102,7 @@ pub fn reread_files(files: &[RereadFile], ids: Option<&ShortIds>) -> Option<Sect
     };
     let headings = ["File", ">Cost", ">Reads", ">Tokens read", "Conversation"];
     let headings = &headings[..headings.len() - usize::from(ids.is_none())];
-    Section::new("Files read again and again", headings, files.iter().map(row))
+    Section::new("Files read again and again, whole or in part", headings, files.iter().map(row))
 }
 
 pub fn rows(audit: &Audit, heading: &'static str) -> Option<Section> {

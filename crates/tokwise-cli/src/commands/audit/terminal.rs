@@ -6,7 +6,7 @@ use tokwise_audit::{Advice, Audit, By, Conversation, RemedyKind};
 
 use super::close_up::CloseUp;
 use super::tables::{self, CONVERSATION_HEADINGS, ShortIds};
-use super::words;
+use super::words::{self, AdviceWords, Amount};
 use crate::limits::CLAUDE_CODE;
 use crate::output::{BOLD, DIM, GREEN, YELLOW, counted, styled};
 use crate::sections::Section;
@@ -30,7 +30,7 @@ impl View<'_> {
     pub fn render(&self) -> String {
         let audit = self.audit;
         let ids = ShortIds::of(&audit.conversations);
-        let cost = audit.totals.cost_usd;
+        let cost = Amount::from(&audit.totals);
         let text = |section: Option<Section>| section.map(|section| section.for_terminal());
         let mut parts = vec![Some(self.spent()), self.by.and_then(|by| text(self.rows(by, &ids)))];
         if self.in_detail {
@@ -83,6 +83,10 @@ impl View<'_> {
             let contents = close_up.contents.into_iter().map(|it| if self.in_detail { it.unfolded() } else { it });
             parts
                 .extend(contents.chain(close_up.events.into_iter().map(Section::unfolded)).map(|it| it.for_terminal()));
+            if !close_up.advice.is_empty() {
+                let lines = [advice_lines(&close_up.advice), vec![styled(DIM, close_up.base_of_advice)]];
+                parts.push(lines.concat().join("\n"));
+            }
         }
         (!parts.is_empty()).then(|| parts.join("\n\n"))
     }
@@ -118,15 +122,7 @@ impl View<'_> {
 
     fn advice(&self, shown: Vec<&Advice>) -> String {
         let audit = self.audit;
-        let mut lines = vec![styled(BOLD, "What would have helped")];
-        for advice in &shown {
-            let words = words::AdviceWords::of(advice);
-            lines.extend([
-                format!("{}: {}, and {}", words.title, styled(GREEN, words.change), words.dearer),
-                format!("  {}  {}", styled(DIM, words.how), words.text),
-                styled(DIM, format!("  {}", words.assumes)),
-            ]);
-        }
+        let mut lines = advice_lines(&shown.iter().copied().map(AdviceWords::of).collect::<Vec<_>>());
         if shown.is_empty() {
             lines.push(words::without_advice(audit).into());
         }
@@ -152,6 +148,18 @@ impl View<'_> {
         let lines: Vec<String> = table.into_iter().chain(lacks_claudes.then(|| styled(DIM, hint))).collect();
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
+}
+
+fn advice_lines(all: &[AdviceWords]) -> Vec<String> {
+    let lines = |advice: &AdviceWords| {
+        let dearer = advice.dearer.as_ref().map(|dearer| format!(", and {dearer}")).unwrap_or_default();
+        [
+            format!("{}: {}{dearer}", advice.title, styled(GREEN, &advice.change)),
+            format!("  {}  {}", styled(DIM, &advice.how), advice.text),
+            styled(DIM, format!("  {}", advice.assumes)),
+        ]
+    };
+    [styled(BOLD, "What would have helped")].into_iter().chain(all.iter().flat_map(lines)).collect()
 }
 
 /// The best of each sort: with the proxy, with a setting, and with another model.

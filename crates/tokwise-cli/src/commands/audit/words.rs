@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
+use serde::Serialize;
 use tokwise::grouped;
 use tokwise_audit::{Advice, Audit, Cause, Conversation, NotInTranscript, Totals, title_of_agent};
 
@@ -187,10 +188,12 @@ pub fn prices_note(audit: &Audit) -> String {
     )
 }
 
+#[derive(Serialize)]
 pub struct AdviceWords {
     pub title: String,
     pub change: String,
-    pub dearer: String,
+    /// `None` where it is about one conversation, which it makes cheaper.
+    pub dearer: Option<String>,
     /// What to do with `text`.
     pub how: String,
     pub text: String,
@@ -204,7 +207,8 @@ impl AdviceWords {
         Self {
             title: plain(format!("{advice}, in {}", title_of_agent(advice.agent))),
             change: format!("about {sign}{} ({:+.1}%)", dollars(Some(advice.change_usd)), advice.percent_of_cost),
-            dearer: format!("{} of {conversations} dearer", grouped(advice.dearer_conversations)),
+            dearer: (advice.conversations > 1)
+                .then(|| format!("{} of {conversations} dearer", grouped(advice.dearer_conversations))),
             how: advice.setting.place.map_or("Run:".into(), |place| format!("Add to {place}:")),
             text: plain(&advice.setting.text),
             assumes: format!("Assumes: {}", advice.assumes),
@@ -225,11 +229,14 @@ pub fn without_advice(audit: &Audit) -> &'static str {
     }
 }
 
+pub fn base_of_advice(totals: &Totals) -> String {
+    let base = if totals.unpriced_requests > 0 { "priced" } else { "whole" };
+    format!("Percentages are of the {base} {}. The remedies overlap, so they do not add up.", dollars(totals.cost_usd))
+}
+
 pub fn replay_notes(audit: &Audit) -> Vec<String> {
-    let Totals { cost_usd, unpriced_requests, gaps, .. } = audit.totals;
-    let base = (!audit.advice.is_empty()).then(|| {
-        format!("Percentages are of the whole {}. The remedies overlap, so they do not add up.", dollars(cost_usd))
-    });
+    let Totals { unpriced_requests, gaps, .. } = audit.totals;
+    let base = (!audit.advice.is_empty()).then(|| base_of_advice(&audit.totals));
     let fit = audit.replayed_input_usd.map(|replayed| {
         let reported = dollars(audit.reported_input_usd);
         format!("Replayed unchanged, the input comes to {}, against {reported} reported.", dollars(Some(replayed)))

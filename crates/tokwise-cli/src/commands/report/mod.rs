@@ -84,6 +84,7 @@ impl Report {
             }
             None => {}
         }
+        audit.iter().for_each(|audit| page.add_limits(&audit.limits, &zone));
         books.into_iter().for_each(|books| page.add_books(books));
         if sources.commands {
             page.caveats.push("This page holds whole commands, which can hold keys.".into());

@@ -12,7 +12,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use tokwise_audit::{Audit, CauseKind, LAYERS};
+use tokwise_audit::{Audit, CauseKind, LAYERS, Limit};
 
 use super::books::{self, Books};
 use super::close_ups;
@@ -51,6 +51,8 @@ pub struct Page {
     /// The ledger's net saving.
     saving: Option<Figure>,
     causes: Vec<CauseBar>,
+    /// The causes' shares are then of a part only.
+    is_partly_priced: bool,
     /// The row for the causes beyond the main ones.
     rest_of_causes: Option<Line>,
     advice: Vec<AdviceWords>,
@@ -129,6 +131,7 @@ impl Page {
         self.notes = vec![format!("{}.", words::traffic(totals)), words::prices_note(audit)];
         self.caveats = words::caveats(audit);
         self.add_causes(audit);
+        self.is_partly_priced = totals.cost_usd.is_some() && totals.unpriced_requests > 0;
         self.advice = audit.advice.iter().map(AdviceWords::of).collect();
         self.without_advice = words::without_advice(audit);
         self.no_help = audit.no_help.iter().map(words::no_help).collect();
@@ -149,14 +152,13 @@ impl Page {
             groups::table("Agents", "Agent", data.groups.by_agent(audit)),
         ];
         data.ways_in = ways_in.into_iter().flatten().collect();
-        data.limits = tables::limits(&audit.limits, Timestamp::now(), zone, false);
 
         let ids = ShortIds::of(&audit.conversations);
         let findings = [
             tables::reread_files(&audit.reread_files, Some(&ids)),
             tables::results("The dearest results", &audit.dearest_results, Some(&ids)),
-            tables::commands(&audit.commands, totals.cost_usd),
-            tables::unused_tools(&audit.unused_tools, totals.cost_usd),
+            tables::commands(&audit.commands, totals.into()),
+            tables::unused_tools(&audit.unused_tools, totals.into()),
         ];
         data.findings = findings.into_iter().flatten().collect();
         let lines = audit.conversations.iter().map(|conversation| tables::conversation_line(conversation, &ids, zone));
@@ -168,7 +170,7 @@ impl Page {
     }
 
     fn add_causes(&mut self, audit: &Audit) {
-        let Some(section) = tables::causes("", &audit.breakdown, audit.totals.cost_usd, MAIN_CAUSES) else { return };
+        let Some(section) = tables::causes("", &audit.breakdown, (&audit.totals).into(), MAIN_CAUSES) else { return };
         self.rest_of_causes = section.rest.map(|rest| rest.line);
         let groups = self.data.groups.by_cause(audit);
         for ((line, cause), group) in section.rows.into_iter().zip(&audit.breakdown).zip(groups) {
@@ -182,6 +184,10 @@ impl Page {
                 group,
             });
         }
+    }
+
+    pub fn add_limits(&mut self, limits: &[Limit], zone: &TimeZone) {
+        self.data.limits = tables::limits(limits, Timestamp::now(), zone, false);
     }
 
     pub fn add_nothing(&mut self, nothing: Nothing, is_private: bool) {
