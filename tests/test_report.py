@@ -135,7 +135,8 @@ def test_the_first_screen_has_the_total_the_main_causes_and_the_best_remedy(visi
         for selector in ("#period", "#total", "#saving", "#causes > ul", "#best-remedy .change"):
             box = page.locator(selector).bounding_box()
             assert box["y"] + box["height"] <= screen["viewport"]["height"], selector
-    assert page.locator("#period").inner_text() == "All that was recorded: 2023-03-04 to 2026-03-05 (UTC)"
+    # The ledger's entries are later than any transcript.
+    assert page.locator("#period").inner_text() == "All that was recorded: 2023-03-04 to 2026-12-26 (UTC)"
     assert re.match(r"\$[\d.]+ \+ unpriced for 361 requests", page.locator("#total").inner_text())
     assert "about -$" in page.locator("#best-remedy").inner_text()
 
@@ -241,7 +242,7 @@ def test_a_conversation_shows_all_that_the_terminal_does(visit, full, home):
     open_dearest_conversation(page)
     shown = " ".join(page.locator("#inner").inner_text().split())
     printed = tokwise(home, "audit", full.parent / "transcripts", LONG_ID[:8], "--timezone", "UTC").stdout
-    lines = [" ".join(line.split()) for line in printed.splitlines() if not line.startswith("List prices")]
+    lines = [" ".join(line.split()) for line in printed.splitlines()]
     assert len(lines) > 60
     assert "What would have helped" in lines
     # The page has a remedy's change below its name.
@@ -379,6 +380,18 @@ def test_without_data_it_says_what_to_do_and_names_the_period(visit, full, home)
     for text in (done.stdout, page.locator("body").inner_text()):
         assert re.search(r"From \d{4}-\d\d-\d\d.* to now \(UTC\)", text)
         assert "The newest is of 2026-03-05" in text and "--since 2026-03-05" in text
+
+
+def test_a_conversation_says_why_it_is_unpriced(visit, full):
+    page = visit(full)
+    card(page, "Conversations, dearest first").get_by_role("link", name="unpriced").click()
+    expect(page.locator("#inner .caveat")).to_contain_text("no price for acme-1")
+
+
+def test_a_phone_has_room_for_sums_that_are_partly_unpriced(visit, home):
+    for model in ("claude-3-haiku", "acme-1"):
+        transcripts.write(home / "all", model, DEAREST_DAY, model=model, project="long-name/" * 9)
+    assert_nothing_is_cut_off(visit(report(home, home / "all")[0], PHONE))
 
 
 def test_a_mistyped_ledger_is_warned_of_in_the_terminal_and_on_the_page(visit, full, home):

@@ -38,10 +38,10 @@ struct Stored {
 }
 
 impl Stored {
-    /// Until a limit resets, its share only grows.
-    fn goes_beyond(&self, other: &Self) -> bool {
-        self.window_minutes != other.window_minutes
-            || (self.resets_at, self.used_percent) > (other.resets_at, other.used_percent)
+    /// Whether it is the same limit, and at least as far on. Until a limit resets, its share only grows.
+    fn has_reached(&self, other: &Self) -> bool {
+        self.window_minutes == other.window_minutes
+            && (self.resets_at, self.used_percent) >= (other.resets_at, other.used_percent)
     }
 }
 
@@ -71,7 +71,7 @@ pub fn store(limits: &[Limit], is_time_known: bool) -> Result<()> {
         let is_news = if is_time_known {
             !age.is_negative() && (old.limits != new.limits || age >= REFRESH)
         } else {
-            new.limits.iter().any(|limit| old.limits.iter().all(|stored| limit.goes_beyond(stored)))
+            new.limits.iter().any(|limit| !old.limits.iter().any(|stored| stored.has_reached(limit)))
         };
         if old.version > VERSION || !is_news {
             return Ok(());

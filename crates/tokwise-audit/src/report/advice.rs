@@ -222,10 +222,10 @@ fn advice(proposal: Proposal, outcome: &Outcome, cost: Decimal) -> Advice {
 }
 
 fn assumptions(kind: RemedyKind, outcome: &Outcome) -> String {
-    let repeats = outcome.needy_percent(kind).map(|percent| {
-        format!(
-            "The agent repeats a call where it needs a dropped result ({percent:.2}% of calls), and loses nothing else."
-        )
+    let repeats = kind.drops_results().then(|| {
+        let how_often = outcome.needy_percent(kind).map(|percent| format!(" ({percent:.2}% of calls)"));
+        let how_often = how_often.unwrap_or_default();
+        format!("The agent repeats a call where it needs a dropped result{how_often}, and loses nothing else.")
     });
     let pings = kind.keeps_warm().then_some(match outcome.subscribers_conversations {
         0 => "Pings keep the cache through pauses, and their cost is included. They need an API key.",

@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokwise::prune::Kind;
 
 use super::advice::Advisor;
-use super::gather::{Charge, Context, Examined};
+use super::gather::{Charge, Context, Examined, Unpriced};
 use super::make_up::{self, MakeUp};
 use super::rows::Rows;
 use super::spending::{Spending, pieces, result};
@@ -42,6 +42,8 @@ pub struct Detail {
     pub unused_tools: Vec<Cause>,
     /// As [`Audit::advice`](crate::Audit::advice), in percent of this conversation's cost.
     pub advice: Vec<Advice>,
+    /// As [`Audit::unpriced_because`](crate::Audit::unpriced_because).
+    pub unpriced_because: Vec<String>,
     /// In order. They add up to its totals.
     pub turns: Vec<Turn>,
     /// In order.
@@ -145,6 +147,7 @@ impl Detail {
             commands: spending.commands.dearest_first(),
             unused_tools: spending.unused_tools.dearest_first(),
             advice,
+            unpriced_because: Unpriced::of(examined.charges).reasons(),
             turns: turns(examined, &turn_numbers),
             misses: misses(examined, &turn_numbers),
             days: rows(By::Day),

@@ -55,9 +55,37 @@ pub(crate) struct Gathered {
     spending: Spending,
     remedies: Remedies,
     advisor: Advisor,
-    /// The tokens that have no price, by the reason.
-    unpriced: BTreeMap<String, u64>,
+    unpriced: Unpriced,
     conversations: Vec<Conversation>,
+}
+
+/// The tokens that have no price, by the reason.
+#[derive(Default)]
+pub(super) struct Unpriced(BTreeMap<String, u64>);
+
+impl Unpriced {
+    pub fn of(charges: &[Charge]) -> Self {
+        let mut unpriced = Self::default();
+        for Charge { priced, totals, .. } in charges {
+            priced.unpriced_because.iter().for_each(|because| unpriced.add(because.clone(), totals.unpriced_tokens));
+        }
+        unpriced
+    }
+
+    fn add(&mut self, because: String, tokens: u64) {
+        *self.0.entry(because).or_default() += tokens;
+    }
+
+    fn merge(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(because, tokens)| self.add(because, tokens));
+    }
+
+    /// The one with the most tokens is first.
+    pub fn reasons(self) -> Vec<String> {
+        let mut reasons: Vec<_> = self.0.into_iter().collect();
+        reasons.sort_by_key(|&(_, tokens)| Reverse(tokens));
+        reasons.into_iter().map(|(because, _)| because).collect()
+    }
 }
 
 impl Gathered {
@@ -76,10 +104,8 @@ impl Gathered {
 
         for charge in &charges {
             options.by.into_iter().for_each(|by| self.rows.add(by, thread, charge, &context.zone));
-            if let Some(because) = &charge.priced.unpriced_because {
-                *self.unpriced.entry(because.clone()).or_default() += charge.totals.unpriced_tokens;
-            }
         }
+        self.unpriced.merge(Unpriced::of(&charges));
         if options.only_totals {
             return self.conversations.push(Conversation::of(&examined, None));
         }
@@ -106,7 +132,7 @@ impl Gathered {
     }
 
     pub fn merge(mut self, other: Self) -> Self {
-        other.unpriced.into_iter().for_each(|(because, tokens)| *self.unpriced.entry(because).or_default() += tokens);
+        self.unpriced.merge(other.unpriced);
         self.rows.merge(other.rows);
         self.spending.merge(other.spending);
         self.remedies.merge(other.remedies);
@@ -123,8 +149,6 @@ impl Gathered {
         self.conversations
             .sort_by_key(|conversation| Reverse((conversation.totals.cost_usd, conversation.totals.input_tokens)));
         let unwritten = self.conversations.iter().filter_map(|conversation| conversation.not_in_transcript.clone());
-        let mut unpriced: Vec<_> = self.unpriced.into_iter().collect();
-        unpriced.sort_by_key(|&(_, tokens)| Reverse(tokens));
         let (advice, no_help) = self.advisor.finish(totals.cost_usd.unwrap_or_default());
         Audit {
             period: Period {
@@ -136,7 +160,7 @@ impl Gathered {
             },
             chosen_conversation: None,
             totals,
-            unpriced_because: unpriced.into_iter().map(|(because, _)| because).collect(),
+            unpriced_because: self.unpriced.reasons(),
             not_in_transcript: unwritten.reduce(NotInTranscript::plus),
             skipped_lines: 0,
             unread_files: Vec::new(),

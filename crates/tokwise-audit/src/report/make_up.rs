@@ -16,7 +16,7 @@ pub const LAYERS: [&str; 8] = [
     "arguments of calls",
     "reading files",
     "other results",
-    "not in the transcript",
+    "input that is not shown",
 ];
 
 /// What one request held.

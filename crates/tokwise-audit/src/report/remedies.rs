@@ -98,7 +98,7 @@ impl RemedyKind {
         matches!(self, Self::WarmCache | Self::WarmCacheAndAuto | Self::WarmCacheAndProviderClearing)
     }
 
-    fn drops_results(self) -> bool {
+    pub(super) fn drops_results(self) -> bool {
         self.edits_the_history() || matches!(self, Self::WarmCacheAndProviderClearing | Self::Compaction)
     }
 

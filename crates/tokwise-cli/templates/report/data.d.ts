@@ -59,12 +59,13 @@ interface Packed {
   contents: Section[];
   events: Section[];
   advice: AdviceWords[];
-  base_of_advice: string;
+  note_on_advice: string;
   parent: string | null;
   chart: Chart;
 }
 
 interface Data {
+  prices_note: string;
   days: Day[];
   limits: Section | null;
   ways_in: Section[];

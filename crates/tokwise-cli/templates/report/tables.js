@@ -3,7 +3,7 @@
 import { amount, data, grouped, html } from "./elements.js";
 
 /** A narrow screen shows the last of these beside a row's name, and the other figures below. */
-const MAIN_HEADINGS = ["Used", "Cost", "Price", "Its part", "Net tokens", "Net saving"];
+const MAIN_HEADINGS = ["Used", "Cost", "Price", "Its part", "Tokens saved", "Net saving"];
 /** A table with more columns takes the page's whole width. */
 const MOST_NARROW_COLUMNS = 4;
 const FIRST_CONVERSATIONS = 15;
@@ -34,7 +34,14 @@ function row(line, headings, control) {
   const address = addressOf(line.link);
   const [name, ...others] = line.cells;
   const bar = line.bar === undefined ? null : html("i", { class: "bar", style: `width:${100 * line.bar}%` });
-  const head = html("th", { scope: "row" }, control ?? (address ? html("a", { href: address }, name) : name), bar);
+  // Where the headings are hidden, a bare number would not say what it counts.
+  const label = /^\d+(,|$)/.test(name) ? { "data-label": labels[0] } : null;
+  const head = html(
+    "th",
+    { scope: "row", ...label },
+    control ?? (address ? html("a", { href: address }, name) : name),
+    bar,
+  );
   const cells = others.map((text, index) => {
     const column = index + 1;
     const classes = [

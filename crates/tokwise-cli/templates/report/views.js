@@ -67,7 +67,7 @@ async function unpack(place) {
 }
 
 /** @param {Packed} conversation */
-function remedies({ advice, base_of_advice }) {
+function remedies({ advice, note_on_advice }) {
   const card = (/** @type {AdviceWords} */ { title, change, how, text, assumes }) =>
     html(
       "div",
@@ -75,7 +75,7 @@ function remedies({ advice, base_of_advice }) {
       html("h3", {}, title),
       html("p", {}, html("strong", { class: "change" }, change)),
       html("p", { class: "note how" }, how),
-      html("code", {}, text),
+      html("code", {}, ...text.split(/( )/).map((piece) => (piece === " " ? piece : html("span", {}, piece)))),
       html("p", { class: "note" }, assumes),
     );
   return html(
@@ -83,26 +83,32 @@ function remedies({ advice, base_of_advice }) {
     { class: "wide advice" },
     html("h2", {}, "What would have helped"),
     html("div", { class: "remedies" }, ...advice.map(card)),
-    html("p", { class: "note" }, base_of_advice),
+    html("p", { class: "note" }, note_on_advice),
   );
 }
 
 /** @param {Packed} conversation */
 function conversationView(conversation) {
-  const { title, cost, cost_is_for, facts, caveats, contents, events, advice, parent, chart } = conversation;
+  const { title, cost, cost_is_for, facts, caveats, contents, events, parent, chart } = conversation;
   const parentsAddress = parent === null ? null : addressOf({ conversation: parent });
   const cards = [...contents.slice(0, 2), ...events, ...contents.slice(2)].map(sectionCard);
-  if (advice.length > 0) cards.push(remedies(conversation));
   return [
     lead(parent === null ? "Conversation" : "Sub-agent", title, cost, cost_is_for),
     html(
       "div",
       { class: "small-print" },
       ...facts.map((fact) => html("p", {}, fact)),
+      html("p", { class: "note" }, data.prices_note),
       parentsAddress && html("p", {}, html("a", { href: parentsAddress }, "Go to the conversation that started it")),
       ...caveats.map((caveat) => html("p", { class: "caveat" }, caveat)),
     ),
-    html("div", { class: "cards" }, chart.requests.length > 0 ? windowCard(chart) : null, ...cards),
+    html(
+      "div",
+      { class: "cards" },
+      chart.requests.length > 0 ? windowCard(chart) : null,
+      ...cards,
+      remedies(conversation),
+    ),
   ];
 }
 

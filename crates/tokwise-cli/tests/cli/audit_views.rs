@@ -121,3 +121,13 @@ fn shares_and_the_dearest_turn_say_so_where_a_part_has_no_price() {
     let wanted = ["Share of priced", "The dearest by what has a price is turn 2", "Percentages are of the priced $"];
     assert_holds(&home.stdout("audit 0d1f"), &wanted);
 }
+
+#[test]
+fn without_prices_or_the_caches_figures_the_tokens_show_and_misses_are_unknown() {
+    let home = Home::new();
+    let usage = json!({"promptTokenCount": 900, "candidatesTokenCount": 5});
+    let answer = json!({"uuid": "a", "sessionId": "s", "type": "assistant", "model": "acme-1", "usageMetadata": usage, "message": {"role": "model", "parts": [{"text": "Done."}]}});
+    let text = home.write("chat.jsonl", answer.to_string()).stdout("audit chat.jsonl --last");
+    assert!(text.contains("5  unknown  unpriced") && text.contains("No remedy was found"), "{text}");
+    assert_holds(&home.stdout("report chat.jsonl -o -"), &["<b>~900 tokens</b>"]);
+}

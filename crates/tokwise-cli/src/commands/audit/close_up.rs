@@ -31,7 +31,7 @@ pub struct CloseUp {
     /// What happened in it.
     pub events: Vec<Section>,
     pub advice: Vec<AdviceWords>,
-    pub base_of_advice: String,
+    pub note_on_advice: String,
 }
 
 impl CloseUp {
@@ -78,13 +78,21 @@ impl CloseUp {
                 with_sub_agents.unwrap_or_default()
             ),
             facts: facts.into_iter().flatten().map(plain).collect(),
-            caveats: words::caveats_of(totals, conversation.not_in_transcript.as_ref(), &[]),
+            caveats: words::caveats_of(totals, conversation.not_in_transcript.as_ref(), &detail.unpriced_because),
             contents: contents.into_iter().flatten().collect(),
             events: events.into_iter().flatten().collect(),
             advice: detail.advice.iter().map(AdviceWords::of).collect(),
-            base_of_advice: words::base_of_advice(totals),
+            note_on_advice: note_on_advice(conversation, detail),
         }
     }
+}
+
+fn note_on_advice(conversation: &Conversation, detail: &Detail) -> String {
+    if detail.advice.is_empty() {
+        return "No remedy was found that would have lowered this conversation's cost.".into();
+    }
+    let base = words::base_of_advice(&conversation.totals);
+    format!("{base} A setting holds for your other conversations too, and may cost more there: see the overview.")
 }
 
 fn window(conversation: &Conversation, fillings: &[Filling]) -> Option<Section> {
@@ -162,7 +170,7 @@ fn turns(turns: &[Turn], zone: &TimeZone) -> Option<Section> {
             grouped(turn.totals.requests),
             output::number(turn.last_prompt_tokens),
             words::output(&turn.totals),
-            if turn.number.is_some() { grouped(turn.cache_misses) } else { UNKNOWN.into() },
+            misses_of(turn),
             words::cost(&turn.totals),
         ])
         .with_bar(float(turn.totals.cost_usd), float(dearest.totals.cost_usd))
@@ -179,6 +187,13 @@ fn turns(turns: &[Turn], zone: &TimeZone) -> Option<Section> {
         verdict.map(|number| format!(" The dearest{so_far} is turn {number}, at {}.", words::cost(&dearest.totals)));
     let note = format!("A turn runs from one message of yours to the next.{}", verdict.unwrap_or_default());
     Some(section.folded(MOST_EVENTS, turns, sum_up).with_note(note))
+}
+
+/// A request without the cache's figures may have missed it unseen.
+fn misses_of(turn: &Turn) -> String {
+    let unseen = turn.totals.gaps.no_input + turn.totals.gaps.no_cache_figures;
+    let is_any_seen = turn.number.is_some() && unseen < turn.totals.requests;
+    words::sum(is_any_seen.then_some(turn.cache_misses), unseen)
 }
 
 /// A row with only its first and its last cell.

@@ -116,10 +116,6 @@ impl Sources {
     fn booked_misses(&self) -> Result<Vec<BookedMiss>> {
         Ok(self.ledger.open()?.misses(&Query::default())?)
     }
-
-    pub fn period_of(&self, audit: &tokwise_audit::Audit) -> Result<String> {
-        self.period.words(audit.period.first_request.zip(audit.period.last_request))
-    }
 }
 
 impl Audit {
@@ -137,7 +133,7 @@ impl Audit {
         options.only_totals = self.csv || (self.by.is_some() && !self.details && !self.json);
         options.with_details = options.conversation.is_some();
         let audit = self.sources.read(&paths, options)?;
-        let period = self.sources.period_of(&audit)?;
+        let period = self.sources.period.words(audit.period.first_request.zip(audit.period.last_request))?;
         let zone = self.sources.period.zone();
         if self.json {
             output::print_json(&audit)?;

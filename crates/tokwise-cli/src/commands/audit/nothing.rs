@@ -27,7 +27,7 @@ impl Nothing {
             let day = words::day(Some(newest), zone);
             return Self {
                 finding: format!("No requests were found in this period{damaged}. The newest is of {day}."),
-                advice: format!("Leave out --since and --until, or try: tokwise {command} --since {day}"),
+                advice: format!("Leave out --since and --until, or try --since {day}"),
                 places: None,
             };
         }

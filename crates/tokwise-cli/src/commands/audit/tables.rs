@@ -43,15 +43,16 @@ fn shortened(part: &str) -> &str {
 
 /// Where it went. `cost` is the base of the shares.
 pub fn causes(title: &str, causes: &[Cause], cost: Amount, shown: usize) -> Option<Section> {
-    let largest = causes.first().map_or(0.0, |cause| float(cause.cost_usd));
+    // Where nothing has a price, the tokens still tell what weighs most.
+    let size = |cause: &Cause| if cost.usd.is_some() { float(cause.cost_usd) } else { cause.tokens as f64 };
+    let largest = causes.iter().map(size).fold(0.0, f64::max);
     let line = |name: String, causes: &[Cause]| {
         let amount: Amount = causes.iter().map(Amount::from).sum();
         let tokens: u64 = causes.iter().map(|cause| cause.tokens).sum();
         Line::new([name, amount.estimate(), words::share(amount.usd, cost.usd), format!("~{}", grouped(tokens))])
     };
-    let row =
-        |cause: &Cause| line(cause.to_string(), std::slice::from_ref(cause)).with_bar(float(cause.cost_usd), largest);
-    let share = if cost.has_unpriced { ">Share of priced" } else { ">Share" };
+    let row = |cause: &Cause| line(cause.to_string(), std::slice::from_ref(cause)).with_bar(size(cause), largest);
+    let share = if cost.is_partly_priced() { ">Share of priced" } else { ">Share" };
     let section = Section::new(title, &["Cause", ">Cost", share, ">Tokens, as often as sent"], causes.iter().map(row))?;
     Some(section.folded(shown, causes, |rest| line(format!("{} smaller ones", grouped(rest.len() as u64)), rest)))
 }

@@ -8,7 +8,7 @@ use super::close_up::CloseUp;
 use super::tables::{self, CONVERSATION_HEADINGS, ShortIds};
 use super::words::{self, AdviceWords, Amount};
 use crate::limits::CLAUDE_CODE;
-use crate::output::{BOLD, DIM, GREEN, YELLOW, counted, styled};
+use crate::output::{BOLD, DIM, YELLOW, counted, styled};
 use crate::sections::Section;
 
 const MAIN_CAUSES: usize = 6;
@@ -83,10 +83,8 @@ impl View<'_> {
             let contents = close_up.contents.into_iter().map(|it| if self.in_detail { it.unfolded() } else { it });
             parts
                 .extend(contents.chain(close_up.events.into_iter().map(Section::unfolded)).map(|it| it.for_terminal()));
-            if !close_up.advice.is_empty() {
-                let lines = [advice_lines(&close_up.advice), vec![styled(DIM, close_up.base_of_advice)]];
-                parts.push(lines.concat().join("\n"));
-            }
+            let advice = [advice_lines(&close_up.advice), vec![styled(DIM, close_up.note_on_advice)]];
+            parts.push(advice.concat().join("\n"));
         }
         (!parts.is_empty()).then(|| parts.join("\n\n"))
     }
@@ -154,7 +152,7 @@ fn advice_lines(all: &[AdviceWords]) -> Vec<String> {
     let lines = |advice: &AdviceWords| {
         let dearer = advice.dearer.as_ref().map(|dearer| format!(", and {dearer}")).unwrap_or_default();
         [
-            format!("{}: {}{dearer}", advice.title, styled(GREEN, &advice.change)),
+            format!("{}: {}{dearer}", advice.title, styled(BOLD, &advice.change)),
             format!("  {}  {}", styled(DIM, &advice.how), advice.text),
             styled(DIM, format!("  {}", advice.assumes)),
         ]

@@ -21,6 +21,10 @@ pub struct Amount {
 }
 
 impl Amount {
+    pub fn is_partly_priced(self) -> bool {
+        self.usd.is_some() && self.has_unpriced
+    }
+
     pub fn exact(self) -> String {
         match self.usd {
             None => "unpriced".into(),
@@ -160,7 +164,7 @@ pub fn caveats_of(totals: &Totals, rest: Option<&NotInTranscript>, unpriced_beca
         (totals.unpriced_requests, &*unpriced),
         (gaps.no_input, "recorded without the input"),
         (gaps.no_output, "recorded without the output"),
-        (gaps.no_cache_figures, "recorded without the cache's figures, and priced as if nothing was cached"),
+        (gaps.no_cache_figures, "recorded without the cache's figures, so any price is as if nothing was cached"),
         (
             gaps.stub_output,
             "recorded with only the output's stub from the stream's start, so output and cost are too low",

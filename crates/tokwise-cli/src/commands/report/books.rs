@@ -101,7 +101,7 @@ impl Books {
         let is_worst_case = total.worst_case_requests > 0;
         let title = if is_worst_case { "Savings through the proxy, at worst" } else { "Savings measured by the proxy" };
         let headings =
-            ["Model", ">Requests", ">Unpriced", ">Cut short", ">Cost", ">Cache misses", ">Net tokens", ">Net saving"];
+            ["Model", ">Requests", ">Unpriced", ">Cut short", ">Cost", ">Cache misses", ">Tokens saved", ">Net saving"];
         let section = Section::new(title, &headings, rows.chain([line("Total".into(), total)]))?.with_note(format!(
             "{} Savings are against the same conversations untouched, after our own cache rewrites.",
             savings::prices(total)
@@ -133,7 +133,7 @@ fn remedies(rows: &[Row<RemedySums>]) -> Option<Section> {
         let amounts = [sums.earned_usd, sums.cost_usd, sums.net_usd].map(dollars);
         Line { tone: tone_of_dollars(sums.net_usd), ..Line::new([name(key)].into_iter().chain(counts).chain(amounts)) }
     };
-    let headings = ["Remedy", ">Requests", ">Unpriced", ">Earned", ">Cost", ">Net saving"];
+    let headings = ["Remedy", ">Requests", ">Unpriced", ">Earned", ">Its own cost", ">Net saving"];
     let section = Section::new("The same by remedy", &headings, rows.iter().map(line))?;
     Some(section.with_note("A request counts under each remedy that bore on it. Every ping is a request."))
 }
@@ -141,7 +141,7 @@ fn remedies(rows: &[Row<RemedySums>]) -> Option<Section> {
 fn modelled(title: &str, noun: &'static str, savings: &Savings) -> Option<Section> {
     let rows = savings.modelled_rows.iter().map(|row| modelled_line(name(&row.key), &row.sums));
     let total = (savings.modelled.calls > 0).then(|| modelled_line("Total".into(), &savings.modelled));
-    Section::new(title, &[noun, ">Calls", ">Before", ">After", ">Credited", ">Net tokens"], rows.chain(total))
+    Section::new(title, &[noun, ">Calls", ">Before", ">After", ">Credited", ">Tokens saved"], rows.chain(total))
 }
 
 fn modelled_line(name: String, sums: &Modelled) -> Line {

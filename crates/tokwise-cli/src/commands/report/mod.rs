@@ -72,11 +72,10 @@ impl Report {
         let audit = (self.only != Some(Source::Ledger)).then(|| sources.read(&self.paths, options)).transpose()?;
         let books = (self.only != Some(Source::Transcripts)).then(|| Books::read(sources)).transpose()?;
 
-        let period = match &audit {
-            Some(audit) if audit.totals.requests > 0 => sources.period_of(audit)?,
-            _ => sources.period.words(books.as_ref().and_then(|books| books.recorded(&zone)))?,
-        };
-        let mut page = Page::new(period);
+        let of_transcripts = audit.as_ref().and_then(|audit| audit.period.first_request.zip(audit.period.last_request));
+        let of_ledger = books.as_ref().and_then(|books| books.recorded(&zone));
+        let moments = of_transcripts.into_iter().chain(of_ledger).flat_map(|(first, last)| [first, last]);
+        let mut page = Page::new(sources.period.words(moments.clone().min().zip(moments.max()))?);
         match &audit {
             Some(audit) if audit.totals.requests > 0 => page.add_audit(audit, &zone)?,
             Some(audit) => {
@@ -85,7 +84,7 @@ impl Report {
             None => {}
         }
         audit.iter().for_each(|audit| page.add_limits(&audit.limits, &zone));
-        books.into_iter().for_each(|books| page.add_books(books));
+        books.into_iter().for_each(|books| page.add_books(books, sources.period.is_limited()));
         if sources.commands {
             page.caveats.push("This page holds whole commands, which can hold keys.".into());
         }

@@ -12,6 +12,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use tokwise::grouped;
 use tokwise_audit::{Audit, CauseKind, LAYERS, Limit};
 
 use super::books::{self, Books};
@@ -59,7 +60,7 @@ pub struct Page {
     without_advice: &'static str,
     no_help: Vec<String>,
     replay_notes: Vec<String>,
-    notes: Vec<String>,
+    traffic: Option<String>,
     pub caveats: Vec<String>,
     /// What to do where there is nothing to show.
     guidance: Vec<String>,
@@ -85,6 +86,7 @@ struct CauseBar {
 /// What the script reads. `templates/report/data.d.ts` has the same for its side.
 #[derive(Default, Serialize)]
 struct Data {
+    prices_note: String,
     days: Vec<Day>,
     limits: Option<Section>,
     /// The tables of days, projects, models and agents.
@@ -128,10 +130,11 @@ impl Page {
     pub fn add_audit(&mut self, audit: &Audit, zone: &TimeZone) -> Result<()> {
         let totals = &audit.totals;
         self.headline = Some(Figure { amount: words::cost(totals), meaning: words::cost_is_for(audit), class: "" });
-        self.notes = vec![format!("{}.", words::traffic(totals)), words::prices_note(audit)];
+        self.traffic = Some(words::traffic(totals));
+        self.data.prices_note = words::prices_note(audit);
         self.caveats = words::caveats(audit);
         self.add_causes(audit);
-        self.is_partly_priced = totals.cost_usd.is_some() && totals.unpriced_requests > 0;
+        self.is_partly_priced = Amount::from(totals).is_partly_priced();
         self.advice = audit.advice.iter().map(AdviceWords::of).collect();
         self.without_advice = words::without_advice(audit);
         self.no_help = audit.no_help.iter().map(words::no_help).collect();
@@ -173,11 +176,12 @@ impl Page {
         let Some(section) = tables::causes("", &audit.breakdown, (&audit.totals).into(), MAIN_CAUSES) else { return };
         self.rest_of_causes = section.rest.map(|rest| rest.line);
         let groups = self.data.groups.by_cause(audit);
+        let has_prices = audit.totals.cost_usd.is_some();
         for ((line, cause), group) in section.rows.into_iter().zip(&audit.breakdown).zip(groups) {
             let amount = Amount::from(cause);
             self.causes.push(CauseBar {
                 name: crate::output::plain(cause),
-                cost: amount.estimate(),
+                cost: if has_prices { amount.estimate() } else { format!("~{} tokens", grouped(cause.tokens)) },
                 share: words::share(amount.usd, audit.totals.cost_usd),
                 percent: (100.0 * line.bar.unwrap_or(0.0)).ceil() as u32,
                 is_miss: cause.kind == CauseKind::CacheMiss,
@@ -195,10 +199,14 @@ impl Page {
         self.data.places = nothing.places.filter(|_| !is_private);
     }
 
-    pub fn add_books(&mut self, books: Books) {
+    pub fn add_books(&mut self, books: Books, is_period_limited: bool) {
         if books.is_empty() && self.headline.is_none() {
-            self.guidance
-                .push("The ledger has no entries in this period. To fill it: tokwise run -- YOUR_AGENT".into());
+            let advice = if is_period_limited {
+                "The ledger has no entries in this period. For any others, leave out --since and --until."
+            } else {
+                "The ledger has no entries. To fill it: tokwise run -- YOUR_AGENT"
+            };
+            self.guidance.push(advice.into());
         }
         if let Some(sums) = books.measured() {
             let requests = counted(sums.requests, "request");
