@@ -1,6 +1,6 @@
 """Audits Claude Code's transcripts beside ccusage: python benchmarks/audit.py [FOLDER]
 
-It needs `npm install -g ccusage@20.0.24`. Without a folder of transcripts, it makes up 1 GB.
+It needs `npm install -g ccusage@20.0.24`. Without a folder of transcripts, it makes up 1.5 GB.
 """
 
 import json
