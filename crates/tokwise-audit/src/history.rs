@@ -158,12 +158,13 @@ impl History {
     /// `growth` tokens, which are returned. One that has gone is named no longer, since nothing is left to drop.
     fn change_tools(&mut self, before: &ToolSet, now: &ToolSet, growth: u64) -> u64 {
         let tools_of = |set: &ToolSet| set.definitions.iter().map(|it| it.tool).collect::<FxHashSet<u16>>();
-        let (old_tools, tools) = (tools_of(before), tools_of(now));
+        let tools_before = tools_of(before);
+        let tools_now = tools_of(now);
         self.defining.retain(|&part| {
-            self.parts[part].defined.retain(|defined| tools.contains(&defined.tool));
+            self.parts[part].defined.retain(|defined| tools_now.contains(&defined.tool));
             !self.parts[part].defined.is_empty()
         });
-        let definitions = now.definitions.iter().filter(|it| !old_tools.contains(&it.tool)).copied().collect();
+        let definitions = now.definitions.iter().filter(|it| !tools_before.contains(&it.tool)).copied().collect();
         let added = ToolSet { definitions, system_bytes: None };
         let tokens = weight_of_preamble(&added).min(growth);
         if tokens > 0 {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokwise::prune::Kind;
 
 use super::advice::Advisor;
-use super::gather::{Charge, Context, Examined, Unpriced};
+use super::gather::{Charge, Context, Examined};
 use super::make_up::{self, MakeUp};
 use super::rows::Rows;
 use super::spending::{Spending, pieces, result};
@@ -147,7 +147,7 @@ impl Detail {
             commands: spending.commands.dearest_first(),
             unused_tools: spending.unused_tools.dearest_first(),
             advice,
-            unpriced_because: Unpriced::of(examined.charges).reasons(),
+            unpriced_because: examined.unpriced.reasons(),
             turns: turns(examined, &turn_numbers),
             misses: misses(examined, &turn_numbers),
             days: rows(By::Day),

@@ -37,6 +37,7 @@ pub(super) struct Examined<'a> {
     /// For each of the requests that sent the history.
     pub misses: &'a [Option<Miss>],
     pub charges: &'a [Charge<'a>],
+    pub unpriced: &'a Unpriced,
 }
 
 /// A request that counts, with its price.
@@ -64,7 +65,7 @@ pub(crate) struct Gathered {
 pub(super) struct Unpriced(BTreeMap<String, u64>);
 
 impl Unpriced {
-    pub fn of(charges: &[Charge]) -> Self {
+    fn of(charges: &[Charge]) -> Self {
         let mut unpriced = Self::default();
         for Charge { priced, totals, .. } in charges {
             priced.unpriced_because.iter().for_each(|because| unpriced.add(because.clone(), totals.unpriced_tokens));
@@ -76,15 +77,15 @@ impl Unpriced {
         *self.0.entry(because).or_default() += tokens;
     }
 
-    fn merge(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(because, tokens)| self.add(because, tokens));
+    fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|(because, &tokens)| self.add(because.clone(), tokens));
     }
 
     /// The one with the most tokens is first.
-    pub fn reasons(self) -> Vec<String> {
-        let mut reasons: Vec<_> = self.0.into_iter().collect();
+    pub fn reasons(&self) -> Vec<String> {
+        let mut reasons: Vec<_> = self.0.iter().collect();
         reasons.sort_by_key(|&(_, tokens)| Reverse(tokens));
-        reasons.into_iter().map(|(because, _)| because).collect()
+        reasons.into_iter().map(|(because, _)| because.clone()).collect()
     }
 }
 
@@ -100,12 +101,20 @@ impl Gathered {
         let priced: Vec<Priced> = thread.requests.iter().map(price).collect();
         let misses = misses::find(thread, &priced, &context.booked);
         let charges = charges(thread, &priced, &tariffs);
-        let examined = Examined { thread, history: &history, tariffs: &tariffs, misses: &misses, charges: &charges };
+        let unpriced = Unpriced::of(&charges);
+        let examined = Examined {
+            thread,
+            history: &history,
+            tariffs: &tariffs,
+            misses: &misses,
+            charges: &charges,
+            unpriced: &unpriced,
+        };
 
         for charge in &charges {
             options.by.into_iter().for_each(|by| self.rows.add(by, thread, charge, &context.zone));
         }
-        self.unpriced.merge(Unpriced::of(&charges));
+        self.unpriced.merge(&unpriced);
         if options.only_totals {
             return self.conversations.push(Conversation::of(&examined, None));
         }
@@ -132,7 +141,7 @@ impl Gathered {
     }
 
     pub fn merge(mut self, other: Self) -> Self {
-        self.unpriced.merge(other.unpriced);
+        self.unpriced.merge(&other.unpriced);
         self.rows.merge(other.rows);
         self.spending.merge(other.spending);
         self.remedies.merge(other.remedies);

@@ -191,7 +191,7 @@ fn turns(turns: &[Turn], zone: &TimeZone) -> Option<Section> {
 
 /// A request without the cache's figures may have missed it unseen.
 fn misses_of(turn: &Turn) -> String {
-    let unseen = turn.totals.gaps.no_input + turn.totals.gaps.no_cache_figures;
+    let unseen = words::lacking_cache_figures(&turn.totals);
     let is_any_seen = turn.number.is_some() && unseen < turn.totals.requests;
     words::sum(is_any_seen.then_some(turn.cache_misses), unseen)
 }

@@ -108,7 +108,7 @@ pub fn reread_files(files: &[RereadFile], ids: Option<&ShortIds>) -> Option<Sect
 
 pub fn rows(audit: &Audit, heading: &'static str) -> Option<Section> {
     let row = |key: &str, totals: &Totals| {
-        let no_cache = totals.gaps.no_input + totals.gaps.no_cache_figures;
+        let no_cache = words::lacking_cache_figures(totals);
         Line::new([
             key.to_owned(),
             grouped(totals.requests),

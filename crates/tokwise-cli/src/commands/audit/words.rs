@@ -88,6 +88,11 @@ pub fn sum(known: Option<u64>, lacking: u64) -> String {
     known.map_or(UNKNOWN.into(), |tokens| grouped(tokens) + if lacking > 0 { "+" } else { "" })
 }
 
+/// The requests of which it is not known what the cache did.
+pub fn lacking_cache_figures(totals: &Totals) -> u64 {
+    totals.gaps.no_input + totals.gaps.no_cache_figures
+}
+
 pub fn input(totals: &Totals) -> String {
     sum(totals.known_input_tokens(), totals.gaps.no_input)
 }
