@@ -202,7 +202,7 @@ def test_the_causes_beyond_the_main_ones_have_a_row_and_all_add_up(visit, full):
     ("section", "link", "conversations"),
     [
         ("Where it went", "5 cache misses: the lifetime ran out", [LONG_ID[:13]]),
-        ("Projects", "/work/docs", ["many-tools"]),
+        ("Projects", "/srv/docs", ["many-tools"]),
         ("Models", "claude-3-haiku", ["old"]),
         ("The dearest days", "2026-03-01", ["unpriced"]),
     ],
@@ -361,11 +361,11 @@ def all_that_is_in(path):
 
 def test_the_page_holds_no_prompt_and_no_key_and_a_private_one_no_path(full, home):
     usual = all_that_is_in(full)
-    assert all(name in usual for name in ("cart.py", "/work/shop", "Bash: make"))
+    assert all(name in usual for name in ("cart.py", "/srv/shop", "Bash: make"))
     assert transcripts.PROMPT not in usual and transcripts.KEY not in usual and "make all" not in usual
     private = all_that_is_in(report(home, full.parent / "transcripts", "--private", "--ledger", home / "typo.db")[0])
     assert "project 1" in private and "file 1" in private
-    assert not any(name in private for name in ("cart.py", "/work", "shop", str(home)))
+    assert not any(name in private for name in ("cart.py", "/srv", "shop", str(home)))
 
 
 def test_without_data_it_says_what_to_do_and_names_the_period(visit, full, home):

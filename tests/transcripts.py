@@ -10,7 +10,7 @@ KEY = "sk-made-up-key"
 def write(folder, name, day, *, requests=3, project="shop", model="claude-opus-4-6", tools=("Read",), **more):
     """Each request calls the next of the tools. Those in `misses` come after an hour's pause."""
     now = datetime.fromisoformat(day).replace(hour=1, tzinfo=UTC)
-    head = {"parentUuid": None, "sessionId": name, "cwd": f"/work/{project}"}
+    head = {"parentUuid": None, "sessionId": name, "cwd": f"/srv/{project}"}
     head |= {"isSidechain": True, "agentId": more["agent"]} if "agent" in more else {}
     lines = []
 
@@ -26,7 +26,7 @@ def write(folder, name, day, *, requests=3, project="shop", model="claude-opus-4
         size = 10_000 + 1_000 * number
         read = 0 if is_cold else size - 1_000
         usage = {"input_tokens": 0, "cache_read_input_tokens": read, "cache_creation_input_tokens": size - read}
-        arguments = {"file_path": f"/work/{project}/{more.get('file', 'cart.py')}", "command": f"KEY={KEY} make all"}
+        arguments = {"file_path": f"/srv/{project}/{more.get('file', 'cart.py')}", "command": f"KEY={KEY} make all"}
         call = {"type": "tool_use", "id": f"t{number}", "name": tools[number % len(tools)], "input": arguments}
         answer = f"msg_{name}_{more.get('agent')}_{number}"
         say("assistant", [call], id=answer, model=model, usage=usage | {"output_tokens": 40})

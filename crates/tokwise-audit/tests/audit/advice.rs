@@ -165,7 +165,7 @@ fn the_proxy_is_advised_only_where_run_reaches_the_traffic() {
             let message = json!({"role": "assistant", "provider": provider, "model": "claude-opus-4-6", "usage": usage, "content": [{"type": "text", "text": "Done."}], "timestamp": millisecond(400 * step)});
             json!({"type": "message", "id": step, "timestamp": crate::time(400 * step), "message": message})
         };
-        let header = json!({"type": "session", "version": 3, "id": "p", "cwd": "/work"});
+        let header = json!({"type": "session", "version": 3, "id": "p", "cwd": "/srv"});
         let audit = audit_of(&[&[header].into_iter().chain((0..30).map(answer)).collect::<Vec<_>>()]);
         assert!(audit.remedies[0].change_usd < Decimal::ZERO);
         audit.advice.into_iter().map(|advice| advice.setting.text).collect::<Vec<_>>()

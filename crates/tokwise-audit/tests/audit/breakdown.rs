@@ -65,7 +65,7 @@ fn codex(calls: &[(&str, String)]) -> String {
         [line("response_item", call), count(step), line("response_item", result)]
     });
     let head = [
-        line("session_meta", json!({"id": "c", "cwd": "/work/shop"})),
+        line("session_meta", json!({"id": "c", "cwd": "/srv/shop"})),
         line("turn_context", json!({"model": "gpt-5.4"})),
     ];
     lines(head.into_iter().chain(steps).chain([count(calls.len())]))
@@ -74,18 +74,18 @@ fn codex(calls: &[(&str, String)]) -> String {
 #[test]
 fn reading_is_one_activity_and_a_file_is_one_file_however_it_is_read() {
     let mut session = Session::new("s");
-    session.user("Go").read("/work/shop/a.rs", 500).read("./a.rs", 500).call(
+    session.user("Go").read("/srv/shop/a.rs", 500).read("./a.rs", 500).call(
         "read",
         json!({"path": "a.rs"}),
         &text(500),
     );
-    session.read("/work/shop-2/a.rs", 500).read("/work/shop-2/a.rs", 500).done();
+    session.read("/srv/shop-2/a.rs", 500).read("/srv/shop-2/a.rs", 500).done();
     let rollout = codex(&[
         ("exec_command", json!({"cmd": "sed -n '1,90p' src/b.rs"}).to_string()),
-        ("shell", json!({"command": ["bash", "-lc", "cat /work/shop/src/b.rs"]}).to_string()),
+        ("shell", json!({"command": ["bash", "-lc", "cat /srv/shop/src/b.rs"]}).to_string()),
         ("exec", r#"const r = await tools.exec_command({cmd: "nl -ba \"src/b.rs\""}); text(r.output);"#.into()),
         ("exec", r#"await tools.exec_command({"cmd":"cargo test","workdir":"."})"#.into()),
-        ("exec", r#"await tools.exec_command({cmd, workdir: "/work/hush"})"#.into()),
+        ("exec", r#"await tools.exec_command({cmd, workdir: "/srv/hush"})"#.into()),
     ]);
     let audit = folder_of(&[&session]).write("codex.jsonl", rollout).audit();
 
@@ -101,8 +101,8 @@ fn reading_is_one_activity_and_a_file_is_one_file_however_it_is_read() {
 fn a_command_is_whole_only_where_that_is_asked_for_and_a_private_audit_has_no_path() {
     let mut session = Session::new("s");
     session.user("Go").call("Bash", json!({"command": "TOKEN=hush curl -H 'key: hush' x"}), &text(900));
-    session.call("Bash", json!({"command": "./ship-shop.sh hush"}), &text(500)).read("/work/shop/cart.rs", 100).done();
-    session.model = "/work/models/small.gguf";
+    session.call("Bash", json!({"command": "./ship-shop.sh hush"}), &text(500)).read("/srv/shop/cart.rs", 100).done();
+    session.model = "/srv/models/small.gguf";
     session.user("On").done();
     let subjects = |audit: &Audit| -> Vec<String> {
         audit.dearest_results.iter().filter_map(|result| result.command.clone().or(result.file.clone())).collect()
@@ -120,7 +120,7 @@ fn a_command_is_whole_only_where_that_is_asked_for_and_a_private_audit_has_no_pa
     });
     assert_eq!(subjects(&private), ["curl", "script 1", "file 1"]);
     assert_eq!(private.rows[0].key.as_deref(), Some("project 1"));
-    assert!(["hush", "shop", "cart", "/work"].iter().all(|name| !json!(private).to_string().contains(name)));
+    assert!(["hush", "shop", "cart", "/srv"].iter().all(|name| !json!(private).to_string().contains(name)));
 }
 
 #[test]

@@ -24,7 +24,7 @@ pub fn text(tokens: u64) -> String {
 
 impl Session {
     pub fn new(id: &str) -> Self {
-        let members = json!({"parentUuid": null, "sessionId": id, "cwd": "/work/shop"});
+        let members = json!({"parentUuid": null, "sessionId": id, "cwd": "/srv/shop"});
         Self { records: Vec::new(), model: "claude-opus-4-6", members, second: 0, tokens: PREAMBLE, cached: 0 }
     }
 

@@ -16,12 +16,11 @@ fn write(home: &Home, id: &str, sub_agent: Option<&str>, start: Timestamp, reque
         let size = 20_000 + 5_000 * step;
         let read = if is_cold { 0 } else { size - 5_000 };
         let usage = json!({"input_tokens": 0, "cache_read_input_tokens": read, "cache_creation_input_tokens": size - read, "output_tokens": 20});
-        let call =
-            json!({"type": "tool_use", "id": step, "name": "Read", "input": {"file_path": "/work/shop/cart.rs"}});
+        let call = json!({"type": "tool_use", "id": step, "name": "Read", "input": {"file_path": "/srv/shop/cart.rs"}});
         let answer = json!({"role": "assistant", "id": format!("{id}{sub_agent:?}{step}"), "model": "claude-opus-4-6", "usage": usage, "content": [call]});
         let result = json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": step, "content": "x".repeat(20_000)}]});
         for message in is_cold.then(|| json!({"role": "user", "content": "Go."})).into_iter().chain([answer, result]) {
-            let line = json!({"type": message["role"], "sessionId": id, "isSidechain": sub_agent.is_some(), "agentId": sub_agent, "cwd": "/work/shop", "timestamp": at, "message": message});
+            let line = json!({"type": message["role"], "sessionId": id, "isSidechain": sub_agent.is_some(), "agentId": sub_agent, "cwd": "/srv/shop", "timestamp": at, "message": message});
             lines += &format!("{line}\n");
         }
     }
@@ -82,7 +81,7 @@ fn conversations_are_listed_dearest_first_with_date_project_and_agent() {
     );
     let csv = home.stdout("audit --by conversation --csv --timezone UTC");
     let first = csv.lines().nth(1).unwrap();
-    assert!(first.starts_with(&format!("{DEAR},5,")) && first.ends_with(",2026-03-04,/work/shop,claude-code"), "{csv}");
+    assert!(first.starts_with(&format!("{DEAR},5,")) && first.ends_with(",2026-03-04,/srv/shop,claude-code"), "{csv}");
     for view in ["", "--details", "--last", "--by project", "--by conversation --csv", "--json 0d1f"] {
         let (_, stdout, stderr) = home.run(&format!("audit --private {view}"));
         assert!(stdout.contains("project 1") || stdout.contains("file 1"), "{stdout}");
