@@ -130,3 +130,11 @@ fn without_prices_or_the_caches_figures_the_tokens_show_and_misses_are_unknown()
     assert!(text.contains("5  unknown  unpriced") && text.contains("No remedy was found"), "{text}");
     assert_holds(&home.stdout("report chat.jsonl -o -"), &["<b>~900 tokens</b>"]);
 }
+
+#[test]
+fn a_conversation_with_sub_agents_tells_of_damaged_lines_too() {
+    let home = home();
+    let file = format!(".claude/projects/p/{DEAR}.jsonl");
+    home.write(&file, std::fs::read_to_string(home.path(&file)).unwrap().replacen('\n', "\n{cut\n", 1));
+    assert_holds(&home.stdout("audit 0d1f"), &["with its 1 sub-agent", "Skipped 1 damaged line."]);
+}

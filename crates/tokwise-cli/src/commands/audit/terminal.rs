@@ -77,7 +77,7 @@ impl View<'_> {
             head.extend(close_up.facts);
             head.extend(is_period_limited.then(|| format!("Only this period is counted: {}", self.period)));
             head.push(styled(DIM, words::prices_note(audit)));
-            let caveats = if audit.conversations.len() == 1 { words::caveats(audit) } else { close_up.caveats };
+            let caveats = [close_up.caveats, words::caveats_of_reading(audit)].concat();
             head.extend(caveats.iter().map(|caveat| styled(YELLOW, caveat)));
             parts.push(head.join("\n"));
             let contents = close_up.contents.into_iter().map(|it| if self.in_detail { it.unfolded() } else { it });

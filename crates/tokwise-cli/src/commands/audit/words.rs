@@ -151,12 +151,17 @@ pub fn agent(conversation: &Conversation) -> String {
 }
 
 pub fn caveats(audit: &Audit) -> Vec<String> {
+    let of_totals = caveats_of(&audit.totals, audit.not_in_transcript.as_ref(), &audit.unpriced_because);
+    [of_totals, caveats_of_reading(audit)].concat()
+}
+
+/// What could not be read may belong to any conversation.
+pub fn caveats_of_reading(audit: &Audit) -> Vec<String> {
     let skipped =
         (audit.skipped_lines > 0).then(|| format!("Skipped {}.", counted(audit.skipped_lines, "damaged line")));
     let files = audit.unread_files.len();
     let unread = (files > 0).then(|| format!("Could not read {}.", counted(files, "file")));
-    let of_totals = caveats_of(&audit.totals, audit.not_in_transcript.as_ref(), &audit.unpriced_because);
-    of_totals.into_iter().chain(skipped).chain(unread).collect()
+    skipped.into_iter().chain(unread).collect()
 }
 
 pub fn caveats_of(totals: &Totals, rest: Option<&NotInTranscript>, unpriced_because: &[String]) -> Vec<String> {
