@@ -1,4 +1,6 @@
 //! Turns the vocabularies into tables that are read in place from the binary, so nothing loads at start-up.
+//!
+//! The large tables of a tokenizer lie end to end in `NAME.tables`, in the order in which its `new` takes them.
 
 #[path = "../src/layout.rs"]
 mod layout;
@@ -23,10 +25,10 @@ fn main() {
         merges::write_byte_level(name, &vocabulary(name));
     }
     merges::write_gemma(&vocabulary("gemma3"), &vocabulary("gemma3_tags"));
-    for name in ["claude_3", "claude_4_7"] {
-        let pieces: Vec<(Token, u32)> = vocabulary(name).into_iter().map(|piece| (piece, 0)).collect();
+    for (name, file) in [("claude-3", "claude_3"), ("claude-4.7", "claude_4_7")] {
+        let pieces: Vec<(Token, u32)> = vocabulary(file).into_iter().map(|piece| (piece, 0)).collect();
         assert!(pieces.iter().all(|(piece, _)| piece.len() <= layout::LONGEST_CLAUDE_PIECE));
-        write(&format!("{name}.trie"), yada::builder::DoubleArrayBuilder::build(&pieces).expect("sorted pieces"));
+        write(&format!("{name}.tables"), yada::builder::DoubleArrayBuilder::build(&pieces).expect("sorted pieces"));
     }
 }
 

@@ -26,8 +26,7 @@ pub fn write_byte_level(name: &str, tokens: &[Token]) {
     let is_ready = |part: u32, merge: &Merge| part < merge.id;
     assert!(merges.iter().all(|m| is_ready(m.left, m) && is_ready(m.right, m)), "{name}: parts rank before wholes");
 
-    write_common(name, &merges, &ids);
-    write_whole_characters(name, tokens, &last_merges);
+    write(&format!("{name}.tables"), [rules(&merges, &ids), whole_characters(tokens, &last_merges)].concat());
 }
 
 pub fn write_gemma(tokens: &[Token], tags: &[Token]) {
@@ -35,11 +34,10 @@ pub fn write_gemma(tokens: &[Token], tags: &[Token]) {
     let text = |token| str::from_utf8(token).expect("Gemma's pieces are text");
     let starts = |token: &str| token.char_indices().map(|(at, _)| at).chain([token.len()]).collect();
     let merges: Vec<Merge> = tokens.iter().filter_map(|token| last_merge(token, starts(text(token)), &ids)).collect();
-    write_common("gemma3", &merges, &ids);
 
     let id_of = |c: char| ids.get(c.encode_utf8(&mut [0; 4]).as_bytes()).copied();
     let planes = (0..0x2_0000).map(|point| char::from_u32(point).and_then(id_of).unwrap_or(INERT));
-    write("gemma3.characters", planes.flat_map(u32::to_le_bytes));
+    write("gemini.tables", rules(&merges, &ids).into_iter().chain(planes.flat_map(u32::to_le_bytes)));
     let rare = ('\u{20000}'..=char::MAX).filter_map(|c| Some([u32::from(c), id_of(c)?]));
     write("gemma3.rare_characters", rare.flatten().flat_map(u32::to_le_bytes));
     write("gemma3.tags", tags.join(&b'\n'));
@@ -75,17 +73,18 @@ fn last_merge(token: &[u8], mut starts: Vec<usize>, ids: &Ids) -> Option<Merge> 
     Some(Merge { left: *ids.get(left)?, right: *ids.get(right)?, id: ids[token] })
 }
 
-fn write_common(name: &str, merges: &[Merge], ids: &Ids) {
-    perfect_hash::write_pairs(name, merges);
+fn rules(merges: &[Merge], ids: &Ids) -> Vec<u8> {
+    let mut tables = perfect_hash::tables(merges);
     let id_of = |bytes: &[u8]| ids.get(bytes).copied();
-    write(&format!("{name}.bytes"), (0..=255).flat_map(|byte| id_of(&[byte]).unwrap_or(INERT).to_le_bytes()));
+    tables.extend((0..=255).flat_map(|byte| id_of(&[byte]).unwrap_or(INERT).to_le_bytes()));
     let ascii_pairs = (0..128).flat_map(|left| (0..128).map(move |right| id_of(&[left, right]).unwrap_or(u32::MAX)));
-    write(&format!("{name}.ascii_pairs"), ascii_pairs.flat_map(u32::to_le_bytes));
+    tables.extend(ascii_pairs.flat_map(u32::to_le_bytes));
+    tables
 }
 
 /// For each character that is one token: its id, and the neighbouring bytes (modulo 64) beside which an
 /// earlier merge could take one of its bytes away before the character is whole.
-fn write_whole_characters(name: &str, tokens: &[Token], last_merges: &[Option<Merge>]) {
+fn whole_characters(tokens: &[Token], last_merges: &[Option<Merge>]) -> Vec<u8> {
     let mut as_left: FxHashMap<u32, Vec<Merge>> = FxHashMap::default();
     let mut as_right = as_left.clone();
     for merge in last_merges.iter().flatten() {
@@ -111,6 +110,6 @@ fn write_whole_characters(name: &str, tokens: &[Token], last_merges: &[Option<Me
             entries.push([merge.id.into(), before, after]);
         }
     }
-    write(&format!("{name}.character_index"), index.into_iter().flat_map(u16::to_le_bytes));
-    write(&format!("{name}.characters"), entries.into_iter().flatten().flat_map(u64::to_le_bytes));
+    let index = index.into_iter().flat_map(u16::to_le_bytes);
+    index.chain(entries.into_iter().flatten().flat_map(u64::to_le_bytes)).collect()
 }

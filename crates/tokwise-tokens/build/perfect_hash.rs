@@ -2,19 +2,21 @@
 
 use std::cmp::Reverse;
 
-use crate::layout::{ID_BITS, PAIR_BUCKETS, PAIR_SLOTS, pair_hash, pair_key};
+use crate::layout::{CACHE_LINE, ID_BITS, PAIR_BUCKETS, PAIR_SLOTS, pair_hash, pair_key};
 use crate::merges::Merge;
-use crate::write;
 
 const EMPTY: u64 = u64::MAX;
 
-pub fn write_pairs(name: &str, merges: &[Merge]) {
+/// The slots, the displacements, and the multiplier.
+pub fn tables(merges: &[Merge]) -> Vec<u8> {
     let multipliers = (1..1000u64).map(|n| (2 * n + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15));
     let (multiplier, (displacements, slots)) =
         { multipliers }.find_map(|m| Some((m, place(merges, m)?))).expect("a multiplier without collisions");
-    write(&format!("{name}.multiplier"), multiplier.to_le_bytes());
-    write(&format!("{name}.displacements"), displacements.into_iter().flat_map(u16::to_le_bytes));
-    write(&format!("{name}.slots"), slots.into_iter().flat_map(u64::to_le_bytes));
+    let mut tables: Vec<u8> = slots.into_iter().flat_map(u64::to_le_bytes).collect();
+    tables.extend(displacements.into_iter().flat_map(u16::to_le_bytes));
+    tables.extend(multiplier.to_le_bytes());
+    tables.extend([0; CACHE_LINE - size_of::<u64>()]);
+    tables
 }
 
 fn place(merges: &[Merge], multiplier: u64) -> Option<(Vec<u16>, Vec<u64>)> {

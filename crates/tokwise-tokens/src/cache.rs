@@ -3,9 +3,8 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use memmap2::MmapMut;
-
 use crate::cpu::prefetch;
+use crate::pages::Pages;
 
 const KEY_BYTES: usize = 15;
 const COUNT_SHIFT: usize = 8 * KEY_BYTES;
@@ -56,7 +55,7 @@ impl Key {
 /// The memory of one vocabulary's cache.
 #[derive(Default)]
 pub(crate) struct Storage {
-    pages: Option<MmapMut>,
+    pages: Option<Pages>,
     inserted: usize,
 }
 
@@ -67,23 +66,18 @@ impl Storage {
         let wanted = 2 * self.inserted + bytes_ahead / 16;
         let size = SIZES.into_iter().find(|&size| size >= wanted).unwrap_or(SIZES[2]);
         let pages = match self.pages.take() {
-            Some(pages) if pages.len() >= size * size_of::<u128>() => pages,
-            smaller => grown(smaller.as_deref().unwrap_or_default(), size),
+            Some(pages) if pages.entries().len() >= size => pages,
+            smaller => grown(smaller.as_ref().map_or(&[], Pages::entries), size),
         };
-        Cache { entries: bytemuck::cast_slice_mut(self.pages.insert(pages)), inserted: &mut self.inserted }
+        Cache { entries: self.pages.insert(pages).entries_mut(), inserted: &mut self.inserted }
     }
 }
 
 #[cold]
-fn grown(old: &[u8], size: usize) -> MmapMut {
-    let mut pages = MmapMut::map_anon(size * size_of::<u128>()).expect("2 MB of memory");
-    // Look-ups land all over the table. One huge page spares them the address translation, where it is granted.
-    #[cfg(target_os = "linux")]
-    drop(pages.advise(memmap2::Advice::HugePage));
-    let entries: &mut [u128] = bytemuck::cast_slice_mut(&mut pages);
-    // A page that is first read and then written faults twice.
-    entries.iter_mut().step_by(256).for_each(|entry| *entry = 0);
-    for entry in old.as_chunks().0.iter().map(|bytes| u128::from_ne_bytes(*bytes)).filter(|&entry| entry != 0) {
+fn grown(old: &[u128], size: usize) -> Pages {
+    let mut pages = Pages::zeroed(size);
+    let entries = pages.entries_mut();
+    for &entry in old.iter().filter(|&&entry| entry != 0) {
         entries[Key(entry << 8 >> 8).slot(size)] = entry;
     }
     pages

@@ -28,6 +28,7 @@ pub(crate) trait Cpu: Copy {
 }
 
 #[derive(Clone, Copy)]
+#[cfg_attr(target_feature = "simd128", expect(dead_code))]
 pub(crate) struct Scalar;
 
 impl Cpu for Scalar {
@@ -45,7 +46,10 @@ pub(crate) fn count_on_best(scheme: &impl Scheme, text: &str) -> u64 {
     if let Some(avx2) = x86::Avx2::detect() {
         return engine::count_on(avx2, scheme, text);
     }
-    engine::count_on(Scalar, scheme, text)
+    cfg_select! {
+        all(target_arch = "wasm32", target_feature = "simd128") => engine::count_on(wasm::Simd128, scheme, text),
+        _ => engine::count_on(Scalar, scheme, text),
+    }
 }
 
 /// Starts to fetch `value` into the processor's cache.
@@ -122,5 +126,50 @@ pub(crate) mod x86 {
             non_ascii: bits(low, high),
             continuation: between(0x80, 0xBF),
         }
+    }
+}
+
+/// WebAssembly has no choice at run time: a module either uses these instructions or does not.
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod wasm {
+    use std::arch::wasm32::*;
+
+    use super::{ByteMasks, Cpu};
+
+    #[derive(Clone, Copy)]
+    pub struct Simd128;
+
+    impl Cpu for Simd128 {
+        fn enable<T>(self, work: impl FnOnce() -> T) -> T {
+            work()
+        }
+
+        #[inline(always)]
+        fn classify(self, window: &[u8; 64]) -> Option<ByteMasks> {
+            // SAFETY: any 64 bytes are four valid vectors.
+            let vectors = unsafe { std::mem::transmute::<[u8; 64], [v128; 4]>(*window) };
+            let equal = |byte: u8| bits(vectors, |bytes| u8x16_eq(bytes, u8x16_splat(byte)));
+            let between = |first: u8, last: u8| {
+                bits(vectors, |bytes| u8x16_le(u8x16_sub(bytes, u8x16_splat(first)), u8x16_splat(last - first)))
+            };
+            Some(ByteMasks {
+                upper: between(b'A', b'Z'),
+                lower: between(b'a', b'z'),
+                digit: between(b'0', b'9'),
+                space: equal(b' '),
+                control_space: between(b'\t', b'\r'),
+                newline: equal(b'\n') | equal(b'\r'),
+                slash: equal(b'/'),
+                apostrophe: equal(b'\''),
+                non_ascii: bits(vectors, |bytes| bytes),
+                continuation: between(0x80, 0xBF),
+            })
+        }
+    }
+
+    /// The highest bit of each byte that `test` gives.
+    #[inline(always)]
+    fn bits(vectors: [v128; 4], test: impl Fn(v128) -> v128) -> u64 {
+        vectors.into_iter().rfold(0, |bits, bytes| bits << 16 | u64::from(u8x16_bitmask(test(bytes))))
     }
 }

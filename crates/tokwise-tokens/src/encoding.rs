@@ -1,6 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::gemini::Gemma;
+use crate::openai::OpenAi;
 use crate::{claude, engine, gemini, openai};
 
 /// A built-in tokenizer. Text that spells a special token is plain text to all of them.
@@ -70,11 +72,11 @@ impl Encoding {
     pub(crate) fn units(self, text: &str, edges: Edges) -> u64 {
         match self {
             Self::Chars => text.chars().count() as u64,
-            Self::O200kBase => engine::count(&openai::O200K, text),
-            Self::Cl100kBase => engine::count(&openai::CL100K, text),
+            Self::O200kBase => engine::count::<OpenAi<true>>(&openai::O200K, text),
+            Self::Cl100kBase => engine::count::<OpenAi<false>>(&openai::CL100K, text),
             Self::Claude3 => claude::V3.count(text, edges),
             Self::Claude47 => claude::V4_7.count(text, edges),
-            Self::Gemini => engine::count(&gemini::Gemma, text),
+            Self::Gemini => engine::count::<Gemma>(&gemini::GEMMA, text),
         }
     }
 

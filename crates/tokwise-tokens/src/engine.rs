@@ -129,7 +129,7 @@ thread_local! {
     }));
 }
 
-pub(crate) fn count(scheme: &impl Scheme, text: &str) -> u64 {
+pub(crate) fn count<S: Scheme>(scheme: &S, text: &str) -> u64 {
     cpu::count_on_best(scheme, text)
 }
 

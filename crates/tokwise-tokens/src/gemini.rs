@@ -2,14 +2,14 @@
 //!
 //! It has no splitting pattern. The text is cut wherever no token holds the two neighbouring bytes.
 
-use crate::bpe::{Alphabet, Rules, entries, rules};
+use crate::bpe::{Alphabet, Rules};
 use crate::cpu::Cpu;
 use crate::engine::{Ends, NewPiece, Scheme, Scratch};
 use crate::layout::INERT;
+use crate::tables::{Tables, entries};
 
-static RULES: Rules = rules!("gemma3");
+vocabulary!(GEMMA: Gemma = "gemini", Gemma::new);
 static CUTS: &[[u8; 1]; 0x1_0000] = entries(table!("gemma3.cuts"));
-static CHARACTERS: &[[u8; 4]] = table!("gemma3.characters").as_chunks().0;
 static RARE_CHARACTERS: &[[[u8; 4]; 2]] = table!("gemma3.rare_characters").as_chunks().0.as_chunks().0;
 /// HTML tags that are one token and never merge, one a line.
 static TAGS: &[u8] = table!("gemma3.tags");
@@ -17,7 +17,26 @@ static TAGS: &[u8] = table!("gemma3.tags");
 /// Up to this many spaces, tabs or line feeds are one token that never merges.
 const LONGEST_RUN: usize = 31;
 
-pub(crate) struct Gemma;
+pub(crate) struct Gemma {
+    rules: Rules,
+    /// The id of each character of the first two planes.
+    characters: &'static [[u8; 4]],
+}
+
+impl Gemma {
+    const fn new(mut tables: Tables) -> Self {
+        Self { rules: Rules::new(&mut tables), characters: tables.rest().as_chunks().0 }
+    }
+
+    fn id_of(&self, character: char) -> u32 {
+        let rare = || {
+            let found =
+                RARE_CHARACTERS.binary_search_by_key(&character.into(), |[point, _]| u32::from_le_bytes(*point));
+            found.ok().map(|index| &RARE_CHARACTERS[index][1])
+        };
+        self.characters.get(character as usize).or_else(rare).map_or(INERT, |id| u32::from_le_bytes(*id))
+    }
+}
 
 #[inline(always)]
 pub(crate) fn is_cut(text: &[u8], at: usize) -> bool {
@@ -43,7 +62,7 @@ impl Scheme for Gemma {
 impl Alphabet for Gemma {
     #[inline(always)]
     fn rules(&self) -> &Rules {
-        &RULES
+        &self.rules
     }
 
     #[inline(always)]
@@ -59,7 +78,7 @@ impl Alphabet for Gemma {
                 rest = &rest[length..];
                 continue;
             }
-            match id_of(as_spelled(character)) {
+            match self.id_of(as_spelled(character)) {
                 INERT => symbols.extend(std::iter::repeat_n(INERT, character.len_utf8())),
                 id => symbols.push(id),
             }
@@ -88,12 +107,4 @@ fn whole_token(text: &str, first: char) -> Option<usize> {
         }
         _ => None,
     }
-}
-
-fn id_of(character: char) -> u32 {
-    let rare = || {
-        let found = RARE_CHARACTERS.binary_search_by_key(&character.into(), |[point, _]| u32::from_le_bytes(*point));
-        found.ok().map(|index| &RARE_CHARACTERS[index][1])
-    };
-    CHARACTERS.get(character as usize).or_else(rare).map_or(INERT, |id| u32::from_le_bytes(*id))
 }

@@ -6,6 +6,8 @@ pub const ID_BITS: u32 = 18;
 pub const INERT: u32 = (1 << ID_BITS) - 1;
 pub const PAIR_SLOTS: usize = 1 << 18;
 pub const PAIR_BUCKETS: usize = 1 << 16;
+/// Each table starts at a multiple of this many bytes.
+pub const CACHE_LINE: usize = 64;
 pub const LONGEST_CLAUDE_PIECE: usize = 400;
 
 #[inline(always)]

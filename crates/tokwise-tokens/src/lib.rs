@@ -10,15 +10,8 @@
 //! # Ok::<(), tokwise_tokens::UnknownEncoding>(())
 //! ```
 
-/// A table from the build script, aligned so that no entry straddles two cache lines.
-macro_rules! table {
-    ($($name:expr),+) => {{
-        #[repr(C, align(64))]
-        struct Aligned<Bytes: ?Sized>(Bytes);
-        static TABLE: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/", $($name),+)));
-        &TABLE.0
-    }};
-}
+#[macro_use]
+mod tables;
 
 mod bpe;
 mod cache;
@@ -29,6 +22,7 @@ mod engine;
 mod gemini;
 mod layout;
 mod openai;
+mod pages;
 mod stream;
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,8 @@ mod long;
 use std::hint::select_unpredictable;
 
 use crate::engine::NewPiece;
-use crate::layout::{ID_BITS, PAIR_BUCKETS, PAIR_SLOTS, pair_hash, pair_key};
+use crate::layout::{CACHE_LINE, ID_BITS, PAIR_BUCKETS, PAIR_SLOTS, pair_hash, pair_key};
+use crate::tables::Tables;
 use lanes::Lanes;
 
 /// The rank of two symbols that do not merge.
@@ -21,39 +22,15 @@ pub(crate) struct Rules {
     ascii_pairs: &'static [[u8; 4]; 128 * 128],
 }
 
-/// The rules that the build script wrote under a name.
-macro_rules! rules {
-    ($name:literal) => {
-        $crate::bpe::Rules::new(
-            table!($name, ".multiplier"),
-            table!($name, ".displacements"),
-            table!($name, ".slots"),
-            table!($name, ".bytes"),
-            table!($name, ".ascii_pairs"),
-        )
-    };
-}
-pub(crate) use rules;
-
-/// Views a table as `COUNT` entries of `WIDTH` bytes, so that masked indices need no bounds check.
-pub(crate) const fn entries<const WIDTH: usize, const COUNT: usize>(table: &[u8]) -> &[[u8; WIDTH]; COUNT] {
-    table.as_chunks().0.first_chunk().expect("the build script wrote the whole table")
-}
-
 impl Rules {
-    pub const fn new(
-        multiplier: &[u8],
-        displacements: &'static [u8],
-        slots: &'static [u8],
-        byte_ids: &'static [u8],
-        ascii_pairs: &'static [u8],
-    ) -> Self {
+    /// Takes its tables from the start of a vocabulary's.
+    pub const fn new(tables: &mut Tables) -> Self {
         Self {
-            multiplier: u64::from_le_bytes(entries::<8, 1>(multiplier)[0]),
-            displacements: entries(displacements),
-            slots: entries(slots),
-            byte_ids: entries(byte_ids),
-            ascii_pairs: entries(ascii_pairs),
+            slots: tables.take(),
+            displacements: tables.take(),
+            multiplier: u64::from_le_bytes(tables.take::<8, { CACHE_LINE / 8 }>()[0]),
+            byte_ids: tables.take(),
+            ascii_pairs: tables.take(),
         }
     }
 

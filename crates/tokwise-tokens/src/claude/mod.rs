@@ -10,6 +10,7 @@ mod tiling;
 use crate::cpu::Cpu;
 use crate::encoding::Edges;
 use crate::engine::{self, Ends, NewPiece, Scheme, Scratch};
+use crate::tables::Tables;
 pub(crate) use tiling::Tiler;
 
 pub(crate) struct Claude {
@@ -21,14 +22,20 @@ pub(crate) struct Claude {
     frame_opens_word: bool,
 }
 
-pub(crate) static V3: Claude =
-    Claude { trie: table!("claude_3.trie"), cache_index: 3, is_older: true, frame_opens_word: true };
-pub(crate) static V4_7: Claude =
-    Claude { trie: table!("claude_4_7.trie"), cache_index: 4, is_older: false, frame_opens_word: true };
+vocabulary!(V3: Claude = "claude-3", Claude::older);
+vocabulary!(V4_7: Claude = "claude-4.7", Claude::newer);
 
 const INSIDE: Edges = Edges { first: false, last: false };
 
 impl Claude {
+    const fn older(tables: Tables) -> Self {
+        Self { trie: tables.rest(), cache_index: 3, is_older: true, frame_opens_word: true }
+    }
+
+    const fn newer(tables: Tables) -> Self {
+        Self { trie: tables.rest(), cache_index: 4, is_older: false, frame_opens_word: true }
+    }
+
     pub fn inline(&self) -> Self {
         Self { frame_opens_word: false, ..*self }
     }

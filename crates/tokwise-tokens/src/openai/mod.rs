@@ -3,10 +3,11 @@
 pub(crate) mod masks;
 pub(crate) mod pattern;
 
-use crate::bpe::{Alphabet, Rules, entries, rules};
+use crate::bpe::{Alphabet, Rules};
 use crate::cpu::Cpu;
 use crate::engine::{Ends, NewPiece, Scheme, Scratch};
 use crate::layout::openai_class::*;
+use crate::tables::{Tables, entries};
 
 /// `CASED` is the pattern of o200k, which splits words where their case changes.
 pub(crate) struct OpenAi<const CASED: bool> {
@@ -16,18 +17,15 @@ pub(crate) struct OpenAi<const CASED: bool> {
     characters: &'static [[[u8; 8]; 3]],
 }
 
-macro_rules! vocabulary {
-    ($name:literal) => {
-        OpenAi {
-            rules: rules!($name),
-            character_index: entries(table!($name, ".character_index")),
-            characters: table!($name, ".characters").as_chunks().0.as_chunks().0,
-        }
-    };
+impl<const CASED: bool> OpenAi<CASED> {
+    const fn new(mut tables: Tables) -> Self {
+        let rules = Rules::new(&mut tables);
+        Self { rules, character_index: tables.take(), characters: tables.rest().as_chunks().0.as_chunks().0 }
+    }
 }
 
-pub(crate) static O200K: OpenAi<true> = vocabulary!("o200k_base");
-pub(crate) static CL100K: OpenAi<false> = vocabulary!("cl100k_base");
+vocabulary!(O200K: OpenAi<true> = "o200k_base", OpenAi::new);
+vocabulary!(CL100K: OpenAi<false> = "cl100k_base", OpenAi::new);
 static CLASSES: &[[u8; 1]; 0x11_0000] = entries(table!("openai.classes"));
 
 const LETTER: u8 = UPPER | LOWER | CASELESS;
