@@ -28,7 +28,7 @@ fn main() {
     for (name, file) in [("claude-3", "claude_3"), ("claude-4.7", "claude_4_7")] {
         let pieces: Vec<(Token, u32)> = vocabulary(file).into_iter().map(|piece| (piece, 0)).collect();
         assert!(pieces.iter().all(|(piece, _)| piece.len() <= layout::LONGEST_CLAUDE_PIECE));
-        write(&format!("{name}.tables"), yada::builder::DoubleArrayBuilder::build(&pieces).expect("sorted pieces"));
+        write_tables(name, &[], yada::builder::DoubleArrayBuilder::build(&pieces).expect("sorted pieces"));
     }
 }
 
@@ -38,6 +38,21 @@ fn vocabulary(name: &str) -> Vec<Token> {
         .lines()
         .map(|line| base64::prelude::BASE64_STANDARD.decode(line.expect("gzipped text")).expect("base64"))
         .collect()
+}
+
+/// Also writes them as they are downloaded; `src/compact.rs` has that format.
+fn write_tables(name: &str, merges: &[merges::Merge], tables: Vec<u8>) {
+    let mut parts = vec![[layout::INERT, 0]; merges.last().map_or(0, |last| last.id as usize + 1)];
+    merges.iter().for_each(|merge| parts[merge.id as usize] = [merge.left, merge.right]);
+    let mut compact = Vec::from((parts.len() as u32).to_le_bytes());
+    for side in 0..2 {
+        for byte in 0..3 {
+            compact.extend(parts.iter().map(|pair| pair[side].to_le_bytes()[byte]));
+        }
+    }
+    compact.extend(&tables[if merges.is_empty() { 0 } else { layout::PAIR_SLOTS * size_of::<u64>() }..]);
+    write(&format!("{name}.compact"), compact);
+    write(&format!("{name}.tables"), tables);
 }
 
 fn write(name: &str, bytes: impl IntoIterator<Item = u8>) {

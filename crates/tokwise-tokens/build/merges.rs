@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::layout::INERT;
-use crate::{Token, perfect_hash, write};
+use crate::{Token, perfect_hash, write, write_tables};
 
 type Ids<'a> = FxHashMap<&'a [u8], u32>;
 
@@ -26,7 +26,7 @@ pub fn write_byte_level(name: &str, tokens: &[Token]) {
     let is_ready = |part: u32, merge: &Merge| part < merge.id;
     assert!(merges.iter().all(|m| is_ready(m.left, m) && is_ready(m.right, m)), "{name}: parts rank before wholes");
 
-    write(&format!("{name}.tables"), [rules(&merges, &ids), whole_characters(tokens, &last_merges)].concat());
+    write_tables(name, &merges, [rules(&merges, &ids), whole_characters(tokens, &last_merges)].concat());
 }
 
 pub fn write_gemma(tokens: &[Token], tags: &[Token]) {
@@ -37,7 +37,11 @@ pub fn write_gemma(tokens: &[Token], tags: &[Token]) {
 
     let id_of = |c: char| ids.get(c.encode_utf8(&mut [0; 4]).as_bytes()).copied();
     let planes = (0..0x2_0000).map(|point| char::from_u32(point).and_then(id_of).unwrap_or(INERT));
-    write("gemini.tables", rules(&merges, &ids).into_iter().chain(planes.flat_map(u32::to_le_bytes)));
+    write_tables(
+        "gemini",
+        &merges,
+        rules(&merges, &ids).into_iter().chain(planes.flat_map(u32::to_le_bytes)).collect(),
+    );
     let rare = ('\u{20000}'..=char::MAX).filter_map(|c| Some([u32::from(c), id_of(c)?]));
     write("gemma3.rare_characters", rare.flatten().flat_map(u32::to_le_bytes));
     write("gemma3.tags", tags.join(&b'\n'));

@@ -2,10 +2,8 @@
 
 use std::cmp::Reverse;
 
-use crate::layout::{CACHE_LINE, ID_BITS, PAIR_BUCKETS, PAIR_SLOTS, pair_hash, pair_key};
+use crate::layout::{CACHE_LINE, EMPTY_SLOT, PAIR_BUCKETS, PAIR_SLOTS, pair_hash, pair_key, slot_entry};
 use crate::merges::Merge;
-
-const EMPTY: u64 = u64::MAX;
 
 /// The slots, the displacements, and the multiplier.
 pub fn tables(merges: &[Merge]) -> Vec<u8> {
@@ -27,15 +25,16 @@ fn place(merges: &[Merge], multiplier: u64) -> Option<(Vec<u16>, Vec<u64>)> {
         if buckets[bucket].iter().any(|(other, _)| *other == slot) {
             return None;
         }
-        buckets[bucket].push((slot, u64::from(merge.id) << (2 * ID_BITS) | key));
+        buckets[bucket].push((slot, slot_entry(key, merge.id)));
     }
     let mut fullest_first: Vec<usize> = (0..PAIR_BUCKETS).collect();
     fullest_first.sort_by_key(|&bucket| Reverse(buckets[bucket].len()));
 
-    let (mut displacements, mut slots) = (vec![0; PAIR_BUCKETS], vec![EMPTY; PAIR_SLOTS]);
+    let (mut displacements, mut slots) = (vec![0; PAIR_BUCKETS], vec![EMPTY_SLOT; PAIR_SLOTS]);
     for bucket in fullest_first {
         let moved = |slot: usize, by: u16| (slot + usize::from(by)) % PAIR_SLOTS;
-        let by = (0..=u16::MAX).find(|&by| buckets[bucket].iter().all(|&(slot, _)| slots[moved(slot, by)] == EMPTY))?;
+        let by =
+            (0..=u16::MAX).find(|&by| buckets[bucket].iter().all(|&(slot, _)| slots[moved(slot, by)] == EMPTY_SLOT))?;
         displacements[bucket] = by;
         for &(slot, entry) in &buckets[bucket] {
             slots[moved(slot, by)] = entry;

@@ -8,11 +8,18 @@ pub const PAIR_SLOTS: usize = 1 << 18;
 pub const PAIR_BUCKETS: usize = 1 << 16;
 /// Each table starts at a multiple of this many bytes.
 pub const CACHE_LINE: usize = 64;
+pub const EMPTY_SLOT: u64 = u64::MAX;
 pub const LONGEST_CLAUDE_PIECE: usize = 400;
 
 #[inline(always)]
 pub fn pair_key(left: u32, right: u32) -> u64 {
     u64::from(left) << ID_BITS | u64::from(right)
+}
+
+/// What the slot of a pair holds: the id of the token that it merges to, above its key.
+#[inline(always)]
+pub fn slot_entry(key: u64, id: u32) -> u64 {
+    u64::from(id) << (2 * ID_BITS) | key
 }
 
 /// A key's bucket, and its slot before the bucket's displacement is added.

@@ -16,6 +16,8 @@ mod tables;
 mod bpe;
 mod cache;
 mod claude;
+#[cfg_attr(not(all(target_family = "wasm", feature = "supplied-vocabularies")), allow(dead_code))]
+mod compact;
 mod cpu;
 mod encoding;
 mod engine;

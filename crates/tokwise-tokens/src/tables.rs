@@ -70,10 +70,11 @@ cfg_select! {
                 self == Self::Chars || Tables::supplied(self.name()).is_some()
             }
 
-            /// Takes the file `NAME.tables` that the build script of this very release wrote.
+            /// Takes the file `NAME.compact` that the build script of this very release wrote.
             #[doc(hidden)]
-            pub fn supply(self, tables: Vec<u8>) {
+            pub fn supply(self, compact: &[u8]) {
                 if !self.is_loaded() {
+                    let tables = crate::compact::expand(compact);
                     SUPPLIED.with_borrow_mut(|supplied| supplied.push((self, Tables(tables.leak()))));
                 }
             }
@@ -89,7 +90,7 @@ cfg_select! {
 
             /// Does nothing, for the same reason.
             #[doc(hidden)]
-            pub fn supply(self, _: Vec<u8>) {}
+            pub fn supply(self, _: &[u8]) {}
         }
     }
 }
