@@ -159,9 +159,9 @@ impl State {
         Self::default()
     }
 
-    /// The state as versioned JSON.
+    /// The state as versioned JSON, in which no number is too large for JavaScript.
     pub fn to_json(&self) -> String {
-        versioned::to_json(&self.0)
+        versioned::to_portable_json(&self.0)
     }
 
     /// Reads what [`to_json`](Self::to_json) of this or an earlier release wrote.

@@ -11,6 +11,7 @@ use crate::bodies::{auto_at, body, chars, talk};
 
 const REPORT: &str = r#"{"version":1,"prompt_tokens":5000,"output_tokens":9,"reasoning_tokens":null,"model":"claude-opus-4-6","requested_model":"claude-opus-4-6","messages":5,"fingerprint":"6817ecb205f30bb2","was_streamed":false,"answer_bytes":null}"#;
 const STATE: &str = r#"{"version":1,"state":{"cleared":[9117473101148016703],"cache":[],"plain_cache":[],"bill":0.0,"plain_bill":0.0}}"#;
+const STATE_2: &str = r#"{"version":2,"state":{"lineage":{"cleared":[9117473101148016703],"noted":[],"sent_whole":[],"repeats":{"keys":[],"last_call":null}},"family":{"clearings":{"kept":[],"is_incomplete":true},"simulator":{"entries":{"sent":{"kept":[],"forgotten":[]},"untouched":{"kept":[],"forgotten":[]}},"sightings":{"seen":[],"gap":null},"habits":{"has_cached":false,"hidden_mark":null,"may_last":0},"margins":[{"account":3638338218,"bills":{"sent":3.0,"untouched":3.0}}],"last_sent_at":1798694738}}}}"#;
 const WARM_STATE: &str = r#"{"version":1,"state":{"cleared":[],"cache":[[0,11642081724500829281,600],[5,1774971473013029966,600]],"plain_cache":[[0,11642081724500829281,600],[5,1774971473013029966,600]],"bill":5007.0,"plain_bill":5007.0}}"#;
 const RECORD: &str = r#"{"version":1,"state":{"conversation":9812134342955259182,"model":6312981590130961801,"preamble":{"tools":0,"system":8492231786732804738,"settings":11318538568979062339},"messages":[1090933900898767204,12291967706024964438,11709138878933150914,16545065962994813647,17259371317302245162],"ancestors":[null,null],"state":{"cleared":[9117473101148016703],"cache":[],"plain_cache":[],"bill":0.0,"plain_bill":0.0},"expiry":300,"cached_tokens":0,"repeats":[],"failed":false}}"#;
 
@@ -42,7 +43,7 @@ fn a_state_of_version_1_still_clears() {
     let (body, mut state) = (stored_body(), State::from_json(STATE.as_bytes()).unwrap());
     let request = Request::parse(body.as_bytes()).unwrap();
     assert_eq!(chars().prune(&request, &Options::threshold(), Some(&mut state)).unwrap().plan.indices(), [3]);
-    assert!(State::from_json(br#"{"version": 3}"#).unwrap_err().to_string().contains("version 3"));
+    assert!(State::from_json(br#"{"version": 4}"#).unwrap_err().to_string().contains("version 4"));
 }
 
 #[test]
@@ -87,4 +88,22 @@ fn a_record_of_version_1_is_still_found_and_clears() {
             .body
             .is_some()
     );
+}
+
+#[test]
+fn a_state_has_no_number_that_javascript_would_round_and_reads_back_whole() {
+    let mut state = State::from_json(WARM_STATE.as_bytes()).unwrap();
+    chars().prune(&Request::parse(stored_body().as_bytes()).unwrap(), &auto_at(0), Some(&mut state)).unwrap();
+    let json = state.to_json();
+    let bare_numbers = json.split([',', ':', '[', ']', '}']).filter_map(|word| word.parse::<i128>().ok());
+    assert!(bare_numbers.map(i128::abs).max() < Some(1 << 53), "{json}");
+    assert_eq!(State::from_json(json.as_bytes()).unwrap(), state);
+}
+
+#[test]
+fn a_state_of_version_2_still_clears() {
+    let body = stored_body();
+    let request = Request::parse(body.as_bytes()).unwrap();
+    let mut state = State::from_json(STATE_2.as_bytes()).unwrap();
+    assert_eq!(chars().prune(&request, &Options::threshold(), Some(&mut state)).unwrap().plan.indices(), [3]);
 }
