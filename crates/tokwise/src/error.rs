@@ -1,3 +1,5 @@
+use crate::grouped;
+
 /// Why an input could not be used. The message names the place and the cause; the caller adds the file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -37,6 +39,17 @@ pub enum Error {
     /// A stored value is damaged, or is from a newer release.
     #[error("{0}")]
     Stored(String),
+    /// Something that cannot be made smaller has more tokens than were allowed.
+    #[error("{what} has {} tokens, and the most allowed is {}", grouped(*needed), grouped(*max_tokens))]
+    #[non_exhaustive]
+    DoesNotFit {
+        /// What it is, in words.
+        what: String,
+        /// Its tokens.
+        needed: u64,
+        /// The budget.
+        max_tokens: u64,
+    },
 }
 
 /// A result whose error is [`Error`].
