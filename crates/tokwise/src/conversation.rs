@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::Api;
+use crate::cache_use::CacheUse;
 use crate::image::Image;
 use crate::json::Text;
 
@@ -36,6 +37,9 @@ pub struct Conversation<'a> {
     pub(crate) messages: Vec<Message<'a>>,
     /// The most output that it asks for. Gemini limits that apart from the input, so its own is not read.
     pub(crate) most_output: Option<u64>,
+    pub(crate) cache_use: CacheUse,
+    /// It stands for a framework's own messages, which the framework will write out in its own way.
+    pub(crate) is_likeness: bool,
 }
 
 impl<'a> Conversation<'a> {

@@ -1,7 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::price::Outlook;
 use super::report::{Anchor, Answer};
 use super::{Gauge, Report, Share, ShareKind};
+use crate::cache::Terms;
 use crate::conversation::{Content, Message, Role, ToolKind, texts};
 use crate::count::{Counter, Portion, Prompt, Size, Tally, draft_tokens};
 use crate::{Api, Conversation, Image, Model, Result, Tokwise};
@@ -19,7 +21,8 @@ use crate::{Api, Conversation, Image, Model, Result, Tokwise};
 /// ```
 #[derive(Clone)]
 pub struct Measurement {
-    history: Gauge,
+    pub(super) history: Gauge,
+    pub(super) outlook: Outlook,
     counter: Counter,
     last_role: Option<Role>,
     /// The tokens of the history that the model no longer reads once the user's next message is sent.
@@ -99,7 +102,7 @@ impl Tokwise {
             tool_tokens: traffic(0),
             turn_tool_tokens: traffic(messages.iter().rposition(Message::is_user_turn).map_or(0, |turn| turn + 1)),
             draft_tokens: 0,
-            is_estimate: counter.is_estimate || is_guess || !is_framed,
+            is_estimate: counter.is_estimate || is_guess || !is_framed || conversation.is_likeness,
             history_is_reported: anchor.is_some(),
             stale: verdict.and_then(Result::err),
             window: model.max_input(),
@@ -118,7 +121,10 @@ impl Tokwise {
             portion.kind == ShareKind::Messages && portion.message.is_some_and(|index| messages[index].lasts_one_turn)
         };
         let cleared_by_draft = (tally.sum(lasts_one_turn).max(0) as u64).min(history_tokens);
-        Ok(Measurement { history, counter, last_role: messages.last().map(|message| message.role), cleared_by_draft })
+        let terms = Terms::of(model, self.catalogue());
+        let outlook = Outlook::of(conversation, terms, &tally, history_tokens, report.filter(|_| anchor.is_some()));
+        let last_role = messages.last().map(|message| message.role);
+        Ok(Measurement { history, outlook, counter, last_role, cleared_by_draft })
     }
 }
 

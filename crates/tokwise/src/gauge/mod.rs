@@ -1,12 +1,14 @@
 //! Three statements that stay apart: what was counted, what the window is, and what could not be counted.
 
 mod measure;
+mod price;
 mod report;
 
 use serde::Serialize;
 
 pub use crate::count::ShareKind;
 pub use measure::Measurement;
+pub use price::Price;
 pub use report::{Report, Stale};
 
 use crate::{Api, grouped};

@@ -1,7 +1,9 @@
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::cache::Bill;
 use crate::conversation::Settings;
 use crate::count::ReportedAnswer;
 use crate::{Api, Catalogue, Conversation, Usage};
@@ -57,6 +59,34 @@ pub struct Report {
     /// Responses: a hash of what the request stated that the next one of a chain does not inherit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     uninherited: Option<String>,
+    /// When the request was sent, in seconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) sent_at: Option<i64>,
+    /// How many messages the request's last cache mark covered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) marked_messages: Option<usize>,
+    /// A hash of the request's options that keep cache entries apart, unless all were at their defaults.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cache_settings: Option<String>,
+    /// `None` where the usage says nothing of a cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) cached: Option<Cached>,
+}
+
+/// What the provider read from its cache or wrote to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Cached {
+    pub tokens: u64,
+    /// The end of that has the longer lifetime.
+    pub is_long: bool,
+}
+
+impl Cached {
+    fn in_usage(usage: &Usage) -> Option<Self> {
+        usage.cache_read_tokens.or(usage.cache_write_tokens)?;
+        let bill = Bill::reported(usage);
+        Some(Self { tokens: bill.cached(), is_long: bill.written_long > 0 && bill.written_short == 0 })
+    }
 }
 
 /// What a report that still holds says of a conversation.
@@ -117,6 +147,7 @@ impl fmt::Display for Stale {
 impl Report {
     /// Notes what is being sent. It states nothing until it has a usage.
     pub fn on_sending(conversation: &Conversation) -> Self {
+        let last_mark = conversation.cache_use.marks.last();
         Self {
             version: VERSION,
             prompt_tokens: None,
@@ -130,7 +161,21 @@ impl Report {
             answer_bytes: None,
             response: None,
             uninherited: (conversation.api == Some(Api::OpenAiResponses)).then(|| uninherited(conversation)),
+            sent_at: None,
+            marked_messages: last_mark.map(|mark| mark.messages.min(conversation.messages.len())),
+            cache_settings: cache_settings(conversation),
+            cached: None,
         }
+    }
+
+    /// Notes when the request is sent, so that a later [price](crate::Measurement::price) knows when the cache is cold.
+    #[must_use]
+    pub fn sent_at(self, at: Timestamp) -> Self {
+        Self { sent_at: Some(at.as_second()), ..self }
+    }
+
+    pub(super) fn shares_entries_with(&self, conversation: &Conversation) -> bool {
+        self.cache_settings == cache_settings(conversation)
     }
 
     /// Completes it with the usage of the response.
@@ -144,6 +189,7 @@ impl Report {
             was_streamed: usage.was_streamed,
             answer_bytes: usage.answer_bytes,
             response: usage.response.map(hex),
+            cached: Cached::in_usage(usage),
             ..self
         }
     }
@@ -235,6 +281,10 @@ fn uninherited(conversation: &Conversation) -> String {
         ..Conversation::default()
     };
     fingerprint(&preamble, 0)
+}
+
+fn cache_settings(conversation: &Conversation) -> Option<String> {
+    Some(conversation.cache_use.settings).filter(|&hash| hash != 0).map(hex)
 }
 
 fn hex(hash: u64) -> String {

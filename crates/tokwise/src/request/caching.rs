@@ -5,7 +5,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::slots::MarkSlots;
+use crate::cache_use::{CacheUse, Marked};
 use crate::conversation::InnerMark;
+use crate::fingerprint::of_all;
 use crate::json::Json;
 
 /// Anthropic's name for a mark, which gateways also take in Chat Completions.
@@ -105,7 +107,30 @@ impl CacheSettings {
     }
 }
 
+impl BodyMark {
+    fn marked(&self) -> Marked {
+        let messages = match self.place {
+            Place::InPreamble | Place::EndOfPreamble => 0,
+            Place::Part { message, .. } | Place::EndOfMessage(message) => message + 1,
+            Place::End => Marked::ALL,
+        };
+        Marked { messages, is_long: self.lifetime == Lifetime::Long }
+    }
+}
+
 impl Caching {
+    pub fn in_brief(&self) -> CacheUse {
+        let at_end = Marked { messages: Marked::ALL, is_long: self.lifetime == Lifetime::Long };
+        let breakpoints = self.breakpoints.iter().map(BodyMark::marked);
+        let has_settings = self.settings != CacheSettings::default();
+        CacheUse {
+            marks: self.marks.iter().map(BodyMark::marked).collect(),
+            breakpoints: breakpoints.chain((!self.is_explicit_only).then_some(at_end)).collect(),
+            is_complete: !self.is_history_only,
+            settings: if has_settings { of_all(self.settings.all().map(|(_, hash)| hash)) } else { 0 },
+        }
+    }
+
     /// Notes one of Anthropic's marks, or of Bedrock's, which states its lifetime alike.
     pub fn note_mark(&mut self, mark: Json, place: Place) {
         let lifetime = if mark.get("ttl").is("1h") { Lifetime::Long } else { Lifetime::Short };
