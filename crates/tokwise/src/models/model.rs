@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Prices;
 use super::host::place;
+use crate::Api;
 use crate::json::{Text, chain};
 
 /// One model. What nobody has stated is `None`.
@@ -86,6 +87,11 @@ impl Model {
     pub(crate) fn cache_fingerprint(&self) -> u64 {
         let other_host = self.host.iter().filter(|host| **host != self.vendor);
         other_host.map(|host| Text::Plain(host).fingerprint()).fold(Text::Plain(&self.name).fingerprint(), chain)
+    }
+
+    /// Whether its provider answers 400 to reasoning that was bound to another history. OpenAI only drops it.
+    pub(crate) fn refuses_stale_reasoning(&self, api: Api) -> bool {
+        api.has_own_marks() || (Api::Anthropic.is_native_to(&self.vendor) && api == Api::OpenAiChat)
     }
 
     /// The list prices on a day.

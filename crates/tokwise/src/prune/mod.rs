@@ -22,6 +22,7 @@
 
 mod auto;
 mod body;
+mod clearable;
 mod clearings;
 mod decide;
 mod draft;
@@ -44,6 +45,7 @@ mod window;
 use jiff::Timestamp;
 
 pub use body::{PROVIDER_CLEARING_BETA, Pruned};
+pub(crate) use clearable::{Clearable, clearable};
 pub(crate) use decide::Traffic;
 pub use item::{Item, Kind};
 pub(crate) use marks::MOST_MARKS;

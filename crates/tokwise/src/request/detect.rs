@@ -1,9 +1,13 @@
 //! Tells the API from a body's shape.
 
-use super::Api;
+use super::{Api, Request, history};
+use crate::conversation::Content;
 use crate::json::{Json, Kind};
 use crate::models::is_for_a_gateway;
 use crate::{Catalogue, Result};
+
+/// The readers' names for what they recognise and cannot count. Any other name is the body's own.
+const KNOWN_UNCOUNTED: [&str; 6] = ["document", "audio", "video", "server-tool", "server-state", "deferred-tool"];
 
 pub(super) fn refuse_other_documents(root: Json) -> Result<()> {
     if root.kind() == Kind::Array {
@@ -16,6 +20,26 @@ pub(super) fn refuse_other_documents(root: Json) -> Result<()> {
         || !root.has_any(&["messages", "input", "contents"])
             && root.has_any(&["choices", "candidates", "usage", "usageMetadata", "stop_reason", "done"]);
     if is_response { Err(root.error("this is a response, not a request; `usage` reads responses")) } else { Ok(()) }
+}
+
+/// A framework's messages can pass for items of kinds that we do not know yet, and would then count as next to nothing.
+pub(super) fn refuse_unknown_history(root: Json, request: &Request) -> Result<()> {
+    let is_known_part = |part: &Content| match part {
+        Content::Opaque(kind, _) => KNOWN_UNCOUNTED.contains(&&**kind),
+        _ => true,
+    };
+    let content_of_others = if request.api == Api::Gemini { "content" } else { "parts" };
+    let is_own_message = |item: Json| item.get("role").exists() && !item.get(content_of_others).exists();
+    let history = history(root, request.api);
+    let is_recognised = request.messages.iter().flat_map(|message| &message.parts).any(is_known_part)
+        || history.items().any(is_own_message);
+    // What goes on from a server's history may be one item of any kind, such as an approval.
+    match history.items().next() {
+        Some(first) if !is_recognised && request.settings.server_state.is_empty() => {
+            Err(first.error(format!("neither this nor any other message is one of the API {}", request.api)))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn api_of(root: Json) -> Result<Api> {

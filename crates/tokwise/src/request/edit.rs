@@ -73,6 +73,10 @@ impl Edits {
         }
     }
 
+    pub(super) fn replace(&mut self, span: Range<usize>, text: &str) {
+        self.0.push((span, text.into()));
+    }
+
     pub(super) fn fill(&mut self, slot: &Slot, value: &str) {
         self.0.push(slot.fill(value));
     }

@@ -18,14 +18,17 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     let system = root.get("system_instruction").optional_text()?.filter(|text| !text.is_empty());
     request.system = system.map(|text| Message::new(Role::System, vec![Content::Text(text)]));
 
-    for json in root.require("input", INPUT)?.one_or_many() {
+    for (index, json) in root.require("input", INPUT)?.one_or_many().enumerate() {
         let (role, parts) = step(json)?;
         // What the user says after results is a turn of its own.
         let are_results = matches!(parts.first(), Some(Content::Result(_)));
         let goes_on = |last: &&mut Message| last.role == role && last.results().next().is_some() == are_results;
         match request.messages.last_mut().filter(goes_on) {
             Some(last) => last.parts.extend(parts),
-            None => request.messages.push(Message::new(role, parts)),
+            None => {
+                request.messages.push(Message::new(role, parts));
+                request.first_items.push(index);
+            }
         }
     }
     let history = root.get("previous_interaction_id");

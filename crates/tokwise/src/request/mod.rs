@@ -14,6 +14,7 @@ mod openai;
 mod ping;
 mod responses;
 mod slots;
+mod turns;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -28,6 +29,7 @@ pub use edit::{PLACEHOLDER, PROVIDER_CLEARING_BETA};
 pub(crate) use ping::ping_for;
 pub(crate) use responses::CLIENT_CALLS;
 use slots::{ClearingSlot, MarkSlots};
+pub(crate) use turns::history;
 
 use crate::conversation::Conversation;
 use crate::json::{Document, Json, Kind};
@@ -51,6 +53,8 @@ pub struct Request<'a> {
     beta_in_body: Option<(Range<usize>, String)>,
     /// It carries a token from an earlier attempt, and the provider refuses it unless its history is that attempt's.
     pub(crate) is_retry: bool,
+    /// Where a message may be several items of the body's list, the first item of each. Otherwise it is empty.
+    first_items: Vec<usize>,
 }
 
 impl<'a> Request<'a> {
@@ -92,6 +96,7 @@ impl<'a> Request<'a> {
             clearing_slot: ClearingSlot::Nowhere,
             beta_in_body: slots::beta_edit(root, PROVIDER_CLEARING_BETA),
             is_retry: false,
+            first_items: Vec::new(),
         };
         match api {
             Api::Anthropic => anthropic::read(root, &mut request)?,
@@ -102,7 +107,28 @@ impl<'a> Request<'a> {
             Api::BedrockConverse => converse::read(root, &mut request)?,
             Api::Ollama => ollama::read(root, &mut request)?,
         }
+        detect::refuse_unknown_history(root, &request)?;
+        request.conversation.cache_use = request.caching.in_brief();
         Ok(Self { may_differ_from_body: false, ..request })
+    }
+
+    /// Reads an edit of this body, with all that was stated of this one.
+    pub(crate) fn read_alike<'b>(&self, body: &'b [u8]) -> Result<Request<'b>> {
+        let mut request = Request::parse_as(body, self.api)?;
+        request.conversation.model = self.model().map(|model| model.to_owned().into());
+        request.conversation.host = self.host().map(|host| host.to_owned().into());
+        if self.is_likeness {
+            request.note_likeness();
+        }
+        Ok(request)
+    }
+
+    /// States that the body only stands for a framework's own messages. Its counts are then estimates.
+    #[doc(hidden)]
+    pub fn note_likeness(&mut self) {
+        self.conversation.is_likeness = true;
+        self.conversation.cache_use.is_complete = false;
+        self.caching.is_history_only = true;
     }
 
     /// Names another model, as [`Conversation::set_model`] does. The body stays as it is.

@@ -167,3 +167,19 @@ fn a_batch_line_for_another_endpoint_is_refused() {
     let line = br#"{"custom_id": "1", "url": "/v1/embeddings", "body": {"input": "hello world"}}"#;
     assert!(tokwise::BatchLine::parse(line, None).request.unwrap_err().to_string().starts_with("/url: only Chat"));
 }
+
+#[test]
+fn a_history_in_which_no_message_is_recognised_is_an_error() {
+    let of_a_framework = [
+        r#"{"input": [{"type": "human", "content": "Hello"}, {"type": "ai", "content": "Hi"}]}"#,
+        r#"{"contents": [{"kind": "request", "parts": [{"content": "Hello", "part_kind": "user-prompt"}]}]}"#,
+        r#"{"contents": [{"role": "user", "content": "Hello"}]}"#,
+        r#"{"system": "Be brief.", "messages": [{"role": "user", "parts": [{"type": "text", "text": "Hello"}]}]}"#,
+    ];
+    for body in of_a_framework {
+        let error = Request::parse(body.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains("/0: neither this nor any other message is one of the API"), "{error}");
+    }
+    let approval = r#"{"previous_response_id": "r", "input": [{"type": "mcp_approval_response", "approve": true}]}"#;
+    assert!(Request::parse(approval.as_bytes()).is_ok());
+}
