@@ -66,6 +66,7 @@ def main() -> None:
         "kept_tools": table["kept_tools"],
         "cheaper_models": table["cheaper_models"],
         "refusals": table["refusals"],
+        "assumed_costs": table["assumed_costs"],
         "cache_rules": inherited(table["cache_rules"]),
         "image_rules": inherited(table["image_rules"]),
     }

@@ -84,6 +84,7 @@ impl Tokwise {
                 return Err(Error::Tokenizer { name: model.tokenizer.clone(), cause: unknown.to_string() });
             }
         };
+        check_loaded(&*tokenizer)?;
         // Whoever brings a tokenizer for a model that has no known one is taken at their word.
         let is_own = if model.tokenizer_is_assumed {
             tokenizer.encoding().is_none()
@@ -91,6 +92,21 @@ impl Tokwise {
             tokenizer.name() == model.tokenizer
         };
         let is_estimate = !(is_own && tokenizer.is_exact());
+        Ok((tokenizer, is_estimate))
+    }
+
+    /// The same for plain text. Without a model it is the one that was chosen, or else `o200k_base`.
+    ///
+    /// # Errors
+    /// As for [`tokenizer_for`](Self::tokenizer_for).
+    #[doc(hidden)]
+    pub fn tokenizer_for_text(&self, model: Option<&str>) -> Result<(Arc<dyn Tokenizer>, bool)> {
+        if model.is_some() {
+            return self.tokenizer_for(&self.catalogue.resolve(model, None));
+        }
+        let tokenizer = self.tokenizer.clone().unwrap_or_else(|| Arc::new(Encoding::O200kBase));
+        check_loaded(&*tokenizer)?;
+        let is_estimate = !tokenizer.is_exact();
         Ok((tokenizer, is_estimate))
     }
 
@@ -115,5 +131,14 @@ impl Tokwise {
         // A tokenizer that was brought along has a template of its own, which no vendor's framing comes into.
         let is_estimate = is_estimate || (model.serving.is_translated && tokenizer.encoding().is_some());
         Ok(Counter::new(model, self.catalogue.clone(), tokenizer, is_estimate, self.counts.clone()))
+    }
+}
+
+/// On WebAssembly, a vocabulary may have to be supplied first.
+fn check_loaded(tokenizer: &dyn Tokenizer) -> Result<()> {
+    if tokenizer.encoding().is_none_or(Encoding::is_loaded) {
+        Ok(())
+    } else {
+        Err(Error::tokenizer(tokenizer.name(), "its vocabulary is not loaded"))
     }
 }

@@ -69,7 +69,9 @@ impl<'a> Image<'a> {
         Self { source: if is_inline { Source::Inline(url) } else { Source::Elsewhere(url) }, detail }
     }
 
-    pub(crate) fn size(&self) -> Option<(u32, u32)> {
+    /// Its width and height, where they are known.
+    #[doc(hidden)]
+    pub fn size(&self) -> Option<(u32, u32)> {
         match self.source {
             Source::Size(size) => size.filter(|&(width, height)| width > 0 && height > 0),
             // A JPEG's size can lie behind a long run of metadata.

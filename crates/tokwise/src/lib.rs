@@ -16,13 +16,20 @@
 //! ```
 
 mod api;
+#[doc(hidden)]
+pub mod bindings;
+#[doc(hidden)]
+pub mod budget;
 pub mod cache;
+mod cache_use;
 mod conversation;
 mod count;
 mod engine;
 mod error;
 mod fingerprint;
+pub mod fit;
 mod gauge;
+mod hashes_as_text;
 mod image;
 #[doc(hidden)]
 pub mod json;
@@ -31,12 +38,15 @@ mod models;
 mod number;
 #[cfg(feature = "open-models")]
 mod open_model;
+pub mod pieces;
 pub mod prune;
 mod request;
 #[doc(hidden)]
 pub mod results;
 pub mod savings;
 mod tokenizer;
+#[doc(hidden)]
+pub mod traffic;
 mod usage;
 mod versioned;
 pub mod watch;
@@ -48,11 +58,11 @@ pub use cache::cost::{Cost, CostBasis};
 pub use conversation::{Conversation, Part};
 pub use engine::Tokwise;
 pub use error::{Error, Result};
-pub use gauge::{Gauge, Measurement, Report, Share, ShareKind, Stale};
+pub use gauge::{Gauge, Measurement, Price, Report, Share, ShareKind, Stale};
 pub use image::Image;
 pub use models::{Accuracy, Catalogue, Host, Model, Prices, Rates};
 #[doc(hidden)]
-pub use number::grouped;
+pub use number::{dollars, grouped};
 #[cfg(feature = "open-models")]
 pub use open_model::OpenModel;
 pub use request::{BatchLine, Request, is_batch};

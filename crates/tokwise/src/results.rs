@@ -1,12 +1,14 @@
-//! The results that the command prints as JSON and the Python package returns. Their JSON is public; the types are not.
+//! The results that the command prints as JSON and the packages return. Their JSON is public; the types are not.
 #![allow(missing_docs, reason = "docs/ describes the fields, as users see them")]
 
+use jiff::Timestamp;
 use jiff::civil::Date;
 use rust_decimal::Decimal;
 use serde::Serialize;
 
+use crate::cache::day_of_prices;
 use crate::prune::{Cleared, PROVIDER_CLEARING_BETA, Pruned};
-use crate::{Catalogue, CostBasis, Gauge, Model, Request, Result, Tokwise, Usage, UsageReading};
+use crate::{Catalogue, CostBasis, Gauge, Measurement, Model, Price, Request, Result, Tokwise, Usage, UsageReading};
 
 /// Why such a response has no cost.
 pub const NO_USAGE: &str = "the response reports no usage";
@@ -22,15 +24,35 @@ pub struct Priced {
     pub gauge: Gauge,
     /// At the list price, with nothing read from the cache.
     pub input_cost_usd: Option<Decimal>,
+    pub price: Price,
     label: String,
 }
 
 impl Priced {
-    pub fn new(gauge: Gauge, model: &Model, service: Option<&str>, day: Date) -> Self {
+    pub fn new(gauge: Gauge, history: &Measurement, service: Option<&str>, at: Timestamp) -> Self {
         let mut usage = Usage::new(gauge.tokens, 0);
         usage.services.extend(service.map(Into::into));
-        let input_cost_usd = usage.input_cost(model, day);
-        Self { id: None, known: true, label: gauge.label(), gauge, input_cost_usd }
+        let input_cost_usd = usage.input_cost(history.model(), day_of_prices(at));
+        let price = history.price_of_service(&gauge, at, service);
+        Self { id: None, known: true, label: gauge.label(), gauge, input_cost_usd, price }
+    }
+}
+
+/// The vendors' own models, or those of one host.
+#[derive(Serialize)]
+pub struct Listing<'c> {
+    date: Date,
+    sources: &'c [String],
+    models: Vec<Model>,
+}
+
+impl<'c> Listing<'c> {
+    pub fn of(catalogue: &'c Catalogue, host: Option<&str>) -> Self {
+        let models = match host {
+            Some(host) => catalogue.models_on(host).collect(),
+            None => catalogue.models().cloned().collect(),
+        };
+        Self { date: catalogue.date(), sources: catalogue.sources(), models }
     }
 }
 
@@ -53,14 +75,6 @@ pub struct PruneReport {
 impl PruneReport {
     pub fn new(tokwise: &Tokwise, request: &Request, pruned: &Pruned) -> Result<Self> {
         let before = tokwise.gauge(request)?;
-        let gauge_pruned = || {
-            let mut after = Request::parse_as(&pruned.body, request.api())?;
-            if let Some(model) = request.model() {
-                after.set_model(model);
-            }
-            request.host().into_iter().for_each(|host| after.set_host(host));
-            tokwise.gauge(&after)
-        };
         let reclaimed_tokens = pruned.plan.reclaimed_tokens()?;
         // What the provider's server clears is still in the body.
         let is_in_body = pruned.needs_beta_header || pruned.plan.indices().is_empty();
@@ -71,7 +85,7 @@ impl PruneReport {
             tokens_after: if is_in_body {
                 before.tokens.saturating_sub(reclaimed_tokens)
             } else {
-                gauge_pruned()?.tokens
+                tokwise.gauge(&*request.read_alike(&pruned.body)?)?.tokens
             },
             is_estimate: before.is_estimate,
             uncounted: before.uncounted,
@@ -106,6 +120,8 @@ pub struct UsageLine {
     pub input_tokens: Option<u64>,
     pub cache_read_tokens: Option<u64>,
     pub cache_write_tokens: Option<u64>,
+    pub cache_write_long_tokens: Option<u64>,
+    pub prompt_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     pub reasoning_tokens: Option<u64>,
     pub cost_usd: Option<Decimal>,
@@ -149,6 +165,8 @@ impl UsageLine {
             input_tokens: Some(usage.input_tokens),
             cache_read_tokens: usage.cache_read_tokens,
             cache_write_tokens: usage.cache_write_tokens,
+            cache_write_long_tokens: usage.cache_write_long_tokens,
+            prompt_tokens: usage.prompt_tokens,
             output_tokens: usage.output_tokens,
             reasoning_tokens: usage.reasoning_tokens,
             cost_usd: cost.usd,

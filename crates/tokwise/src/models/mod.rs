@@ -1,6 +1,7 @@
 //! What is known about each model: dated data, which a user's file adds to and overrides.
 
 mod asked;
+mod assumed;
 mod caching;
 mod framing;
 mod host;
@@ -22,6 +23,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
+pub use assumed::AssumedRates;
 pub(crate) use caching::{CacheRule, CacheStyle};
 pub(crate) use framing::{AnthropicFraming, Framing, GeminiFraming, Notation, OpenAiFraming, Signatures};
 pub use host::Host;
@@ -73,6 +75,7 @@ struct Data {
     sources: Vec<String>,
     families: Vec<Family>,
     refusals: Refusals,
+    assumed_costs: AssumedRates,
     #[serde(skip)]
     framings: BTreeMap<String, Unread<Framing>>,
     cache_rules: BTreeMap<String, CacheRule>,
@@ -111,6 +114,15 @@ impl Catalogue {
     /// The day on which the built-in figures were gathered.
     pub fn date(&self) -> Date {
         self.0.date
+    }
+
+    /// The start of that day in UTC.
+    pub(crate) fn midnight(&self) -> jiff::Timestamp {
+        jiff::tz::Offset::UTC.to_timestamp(self.0.date.into()).expect(TESTED)
+    }
+
+    pub(crate) fn assumed_rates(&self) -> AssumedRates {
+        self.0.assumed_costs
     }
 
     /// The price lists that they were gathered from.

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::cache::{Miss, day_of_prices};
 use crate::keep::Remedy;
+use crate::models::AssumedRates;
 use crate::{Catalogue, CostBasis, Model, Usage};
 
 /// One answered request, for the books.
@@ -51,9 +52,19 @@ pub struct Outcome {
     #[doc(hidden)]
     #[serde(skip)]
     pub marks_would_save_usd: Option<Decimal>,
+    /// What a budget counts for the part of its cost that is unknown.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub assumed_usd: Option<Decimal>,
 }
 
 impl Outcome {
+    /// Its cost, or that of its input where the answer was cut short.
+    #[doc(hidden)]
+    pub fn known_usd(&self) -> Option<Decimal> {
+        self.cost_usd.or(self.input_cost_usd.filter(|_| self.usage.output_tokens.is_none()))
+    }
+
     /// The outcome of a request that passed unread: it has a cost, but no conversation and no saving.
     #[doc(hidden)]
     pub fn untouched(usage: Usage, asked: &Model, catalogue: &Catalogue, at: jiff::Timestamp) -> Self {
@@ -65,7 +76,7 @@ impl Outcome {
         let model = &*answering_model(&usage, asked, catalogue);
         let cost = catalogue.cost(&usage, model, day);
         usage.cost_leaves_out = cost.leaves_out;
-        Self {
+        let mut outcome = Self {
             conversation: String::new(),
             model: model.name.clone(),
             tokenizer: String::new(),
@@ -82,8 +93,16 @@ impl Outcome {
             is_ping: false,
             saved_by_remedy: BTreeMap::new(),
             marks_would_save_usd: None,
+            assumed_usd: None,
             usage,
+        };
+        if outcome.cost_usd.is_none() {
+            let Usage { input_tokens, output_tokens, .. } = outcome.usage;
+            let unpriced_input = if outcome.known_usd().is_some() { 0 } else { input_tokens };
+            let rates = AssumedRates::of_model(model, input_tokens, day);
+            outcome.assumed_usd = Some(rates.cost(Some(unpriced_input), output_tokens));
         }
+        outcome
     }
 }
 

@@ -9,6 +9,7 @@ use super::Outcome;
 use super::keeper::{Bet, SentPing};
 use super::settle::SentRequest;
 use crate::keep::Remedy;
+use crate::models::AssumedRates;
 use crate::{Catalogue, Usage};
 
 /// With these statuses a provider says that it does not take a request as it is written.
@@ -70,7 +71,19 @@ impl Pending {
         }
     }
 
-    /// The same by remedy.
+    /// For such a request, what a budget counts: its input by our own count, uncached, and an answer of some length.
+    #[doc(hidden)]
+    pub fn assumed_usd(&self) -> Decimal {
+        match &*self.0 {
+            Sent::Request(request, _) => {
+                let tokens = request.forecast.prompts.sent.total();
+                AssumedRates::of_model(&request.model, tokens, request.day).cost(Some(tokens), None)
+            }
+            Sent::Ping(ping) => ping.worst_case_usd,
+        }
+    }
+
+    /// The [expected loss](Self::expected_loss) by remedy.
     #[doc(hidden)]
     pub fn expected_loss_by_remedy(&self) -> BTreeMap<Remedy, Option<Decimal>> {
         match (&*self.0, self.expected_loss()) {
