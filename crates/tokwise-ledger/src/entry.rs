@@ -4,11 +4,13 @@ use jiff::Timestamp;
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 use serde_json::Value;
+use tokwise::budget::{Spending, check_label_key};
 use tokwise::keep::Remedy;
 use tokwise::savings::{Baseline, Saving};
 use tokwise::watch::{Outcome, Pending};
 use tokwise::{Api, CostBasis};
 
+use crate::Booker;
 use crate::rows::{AnyRow, CallRow, RequestRow};
 
 const LONGEST_NAME: usize = 200;
@@ -45,8 +47,6 @@ impl Entry {
     /// A request that the provider answered with its usage.
     pub fn request(api: Api, outcome: &Outcome) -> Self {
         let usage = &outcome.usage;
-        // Of an answer that was cut short, the input is booked.
-        let cost_usd = outcome.cost_usd.or(outcome.input_cost_usd.filter(|_| usage.output_tokens.is_none()));
         let request = RequestRow {
             tokenizer: name(&outcome.tokenizer),
             model: name(&outcome.model),
@@ -56,7 +56,8 @@ impl Entry {
             cache_write_tokens: usage.cache_write_tokens.map(bounded),
             output_tokens: usage.output_tokens.map(bounded),
             reasoning_tokens: usage.reasoning_tokens.map(bounded),
-            cost: cost_usd.and_then(billionths),
+            cost: outcome.known_usd().and_then(billionths),
+            assumed_cost: outcome.assumed_usd.and_then(billionths),
             cleared_results: Some(bounded(outcome.cleared_results)),
             saved_tokens: Some(bounded(outcome.saved_tokens)),
             saved: outcome.saved_usd.and_then(billionths),
@@ -76,6 +77,7 @@ impl Entry {
     /// Of the saving, only an expected loss is booked. `sent` is `None` for a request that passed unread.
     pub fn unreported_request(api: Api, sent: Option<&Pending>) -> Self {
         let mut request = unknown_request(api);
+        request.assumed_cost = billionths(Spending::of_unreported(sent).assumed);
         if let Some(sent) = sent {
             request.model = name(sent.model());
             request.host = sent.host().map(name);
@@ -117,6 +119,16 @@ impl Entry {
         match &mut self.row {
             AnyRow::Call(call) => call.labels = json,
             AnyRow::Request(request) => request.labels = json,
+        }
+        self
+    }
+
+    /// States which process books a request.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn booked_by(mut self, booker: Booker) -> Self {
+        if let AnyRow::Request(request) = &mut self.row {
+            request.booked_by = Some(booker.name());
         }
         self
     }
@@ -184,7 +196,7 @@ impl Labels {
     pub fn add(&mut self, label: &str) -> Result<(), &'static str> {
         let (key, value) =
             label.split_once('=').map(|(key, value)| (key.trim(), value.trim())).ok_or("expected KEY=VALUE")?;
-        check_key(key)?;
+        check_label_key(key)?;
         if !(1..=LONGEST_NAME).contains(&value.chars().count()) || value.contains(char::is_control) {
             return Err("a label's value is 1 to 200 printable characters");
         }
@@ -199,10 +211,4 @@ impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str)
     }
-}
-
-pub(crate) fn check_key(key: &str) -> Result<(), &'static str> {
-    let is_plain =
-        (1..=64).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-    if is_plain { Ok(()) } else { Err("a label's key is 1 to 64 letters, digits, `_`, `-` or `.`") }
 }

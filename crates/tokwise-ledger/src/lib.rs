@@ -20,6 +20,7 @@ mod remedies;
 mod rest;
 mod rows;
 mod savings;
+mod spending;
 mod spool;
 mod sqlite;
 mod store;
@@ -39,9 +40,10 @@ pub use entry::{Entry, Labels};
 pub use remedies::RemedySums;
 pub use savings::{By, Measured, Modelled, Query, Row, Savings};
 #[doc(hidden)]
-pub use writer::Writer;
+pub use {spending::Booker, writer::Writer};
 
 use remedies::Shares;
+use spending::Costs;
 use store::LastRecord;
 use sums::{CallSums, RequestSums};
 
@@ -79,6 +81,7 @@ trait Backend: Send + Sync {
     /// Lets go of a file that has not been used for a while.
     fn close_if_idle(&self) {}
     fn sum_requests(&self, query: &Query) -> Result<Vec<(String, RequestSums)>, Failure>;
+    fn sum_costs(&self, query: &Query, but: Booker) -> Result<Vec<(String, Costs<i128>)>, Failure>;
     fn sum_calls(&self, query: &Query) -> Result<Vec<(String, CallSums)>, Failure>;
     /// In the order of the remedies' names. An entry that names none has the empty name.
     fn sum_remedies(&self, query: &Query) -> Result<Vec<(String, Shares)>, Failure>;

@@ -59,6 +59,10 @@ pub(crate) struct RequestRow {
     pub host: Option<String>,
     /// It is 1 where `cost` is what the host says that it charged, and not a list price.
     pub is_billed: Option<i64>,
+    /// What a budget counts for the part of the cost that is unknown.
+    pub assumed_cost: Option<i64>,
+    /// See [`Booker`](crate::Booker).
+    pub booked_by: Option<String>,
 }
 
 /// A row of either table.

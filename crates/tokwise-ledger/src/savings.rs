@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use rust_decimal::Decimal;
 use serde::Serialize;
+use tokwise::budget::check_label_key;
 
 use crate::RemedySums;
-use crate::entry::check_key;
 use crate::rows::Table;
 use crate::sums::{CallSums, RequestSums, Sum};
 
@@ -50,7 +50,7 @@ impl FromStr for By {
 
     fn from_str(text: &str) -> Result<Self, &'static str> {
         match (text.split_once(':'), &*text.to_lowercase()) {
-            (Some(("label", key)), _) => check_key(key).map(|()| Self::Label(key.into())),
+            (Some(("label", key)), _) => check_label_key(key).map(|()| Self::Label(key.into())),
             (_, "source") => Ok(Self::Source),
             (_, "tool") => Ok(Self::Tool),
             (_, "host") => Ok(Self::Host),
@@ -98,7 +98,7 @@ impl Query {
             (By::Miss, Table::Requests) => Some("miss_cause".into()),
             (By::Day, _) => Some(format!("at / {QUARTER_HOUR}")),
             // Only a plain key is ever written into SQL.
-            (By::Label(key), _) => Some(check_key(key).map_or(NO_KEY.into(), |()| label(key))),
+            (By::Label(key), _) => Some(check_label_key(key).map_or(NO_KEY.into(), |()| label(key))),
             _ => None,
         }
     }

@@ -20,13 +20,19 @@ use crate::remedies::{SHARES, Shares};
 use crate::rest::Rest;
 use crate::rows::{AnyRow, Table};
 use crate::savings::{NO_KEY, if_stored};
+use crate::spending::{Costs, costs_of_others};
 use crate::sums::{CallSums, RequestSums, Selection, Sum, figures};
-use crate::{Backend, Entry, Failure, Query, describe, misses, newer_release};
+use crate::{Backend, Booker, Entry, Failure, Query, describe, misses, newer_release};
 use connect::Connections;
 
 /// The database's version is the number of these that it has had. Never edit a released one.
-const MIGRATIONS: &[&str] =
-    &[include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql"), include_str!("4.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("1.sql"),
+    include_str!("2.sql"),
+    include_str!("3.sql"),
+    include_str!("4.sql"),
+    include_str!("5.sql"),
+];
 const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"tokwise\0");
 const HAS_SCHEMA: &str = "SELECT EXISTS (SELECT FROM pg_tables \
     WHERE tablename = 'tokwise_schema' AND schemaname = ANY (current_schemas(false)))";
@@ -279,6 +285,17 @@ impl Backend for Postgres {
             let figures = columns
                 .try_map(|(total, count)| Ok::<_, Failure>(Sum { total: total.read(row)?, count: count.read(row)? }))?;
             Ok(RequestSums { requests: requests.read(row)?, figures })
+        })
+    }
+
+    fn sum_costs(&self, query: &Query, but: Booker) -> Result<Vec<(String, Costs<i128>)>, Failure> {
+        let Some(stored) = self.columns_to_read(Table::Requests)? else { return Ok(Vec::new()) };
+        let costs = costs_of_others(but, &stored);
+        let mut selection = Selection::default();
+        let known = Aggregate::select(&mut selection, &format!("sum({})", costs.known));
+        let assumed = Aggregate::select(&mut selection, &format!("sum({})", costs.assumed));
+        self.sum(Table::Requests, query, selection, "tokwise_requests", |row| {
+            Ok(Costs { known: known.read(row)?, assumed: assumed.read(row)? })
         })
     }
 

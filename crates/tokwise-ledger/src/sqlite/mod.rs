@@ -19,14 +19,21 @@ use crate::remedies::{SHARES, Shares};
 use crate::rest::Rest;
 use crate::rows::{AnyRow, Fields, Table};
 use crate::savings::{NO_KEY, if_stored};
+use crate::spending::{Costs, costs_of_others};
 use crate::sums::{CallSums, RequestSums, Selection, Sum, figures};
-use crate::{Backend, Entry, Failure, Query, misses};
+use crate::{Backend, Booker, Entry, Failure, Query, misses};
 use file::Schema;
 use slot::Slot;
 
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"tokw"),
-    migrations: &[include_str!("1.sql"), include_str!("2.sql"), include_str!("3.sql"), include_str!("4.sql")],
+    migrations: &[
+        include_str!("1.sql"),
+        include_str!("2.sql"),
+        include_str!("3.sql"),
+        include_str!("4.sql"),
+        include_str!("5.sql"),
+    ],
 };
 /// A conversation keeps two records.
 const MOST_RECORDS: i64 = 4_000;
@@ -176,6 +183,18 @@ impl Backend for Sqlite {
         self.fold(Table::Requests, query, selection, &filter, |row| {
             let figures = places.try_map(|place| Ok::<_, Failure>(Sum::of(row.get_ref(place)?.as_i64_or_null()?)))?;
             Ok(Some(RequestSums { requests: 1, figures }))
+        })
+    }
+
+    fn sum_costs(&self, query: &Query, but: Booker) -> Result<Vec<(String, Costs<i128>)>, Failure> {
+        let Some(connection) = SCHEMA.open_to_read(&self.path)? else { return Ok(Vec::new()) };
+        let costs = costs_of_others(but, &stored_columns(&connection, Table::Requests)?);
+        let mut selection = Selection::default();
+        let known = selection.add(costs.known);
+        let assumed = selection.add(costs.assumed);
+        self.fold(Table::Requests, query, selection, &format!("WHERE at >= {}", query.range().start), |row| {
+            let cost = |place: usize| row.get::<_, Option<i64>>(place).map(|cost| cost.unwrap_or(0).into());
+            Ok(Some(Costs { known: cost(known)?, assumed: cost(assumed)? }))
         })
     }
 

@@ -44,6 +44,11 @@ impl Writer {
         Self { running: Mutex::new(Some(Running { queue, thread })), courier }
     }
 
+    /// The ledger that it writes to.
+    pub fn ledger(&self) -> &Ledger {
+        &self.courier.ledger
+    }
+
     /// Queues an entry, without waiting.
     pub fn book(&self, entry: Entry) {
         let running = self.running.lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,21 +1,23 @@
 //! What both stores must do. Each case gets the location of a ledger that does not exist yet.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tokwise::budget::Spending;
 use tokwise::cache::{BookedMiss, Cause, Lifetime, Miss, Terms};
 use tokwise::prune::Options;
 use tokwise::watch::{Outcome, Watcher};
 use tokwise::{Api, Catalogue, Encoding, Request, Tokwise, Usage};
-use tokwise_ledger::{Entry, Labels, Ledger, Query, Savings};
+use tokwise_ledger::{Booker, Entry, Labels, Ledger, Query, Savings};
 
 use crate::{call, keeping};
 
 type Case = fn(&str);
 
-pub const CASES: [(&str, Case); 13] = [
+pub const CASES: [(&str, Case); 14] = [
     ("idempotent", an_entry_is_booked_once),
     ("debt", debt_is_kept_for_each_source_over_its_whole_history),
     ("measured", unknown_figures_stay_unknown),
@@ -23,6 +25,7 @@ pub const CASES: [(&str, Case); 13] = [
     ("misses", the_misses_with_a_cause_are_listed),
     ("imported", an_import_run_twice_adds_nothing),
     ("memory", a_conversation_is_known_to_another_process),
+    ("spending", a_budget_is_held_against_what_others_have_spent),
     ("remedies", keeping::the_saving_is_summed_by_remedy),
     ("margin", keeping::watchers_share_one_margin_and_what_they_have_learned),
     ("elsewhere", keeping::a_conversation_that_has_gone_on_elsewhere_gets_no_ping),
@@ -41,6 +44,36 @@ fn by(ledger: &Ledger, rows: &str, since: Option<&str>) -> Savings {
 
 fn calls(location: &str) -> i128 {
     by(&Ledger::at(location).unwrap(), "", None).modelled.calls
+}
+
+fn a_budget_is_held_against_what_others_have_spent(location: &str) {
+    let ledger = Ledger::at(location).unwrap();
+    let booker = Booker::random();
+    let entry = |model: &str, label: &str, day: &str| {
+        let catalogue = Catalogue::built_in();
+        let at: Timestamp = format!("2026-12-{day}T12:00:00Z").parse().unwrap();
+        let outcome =
+            Outcome::untouched(Usage::new(1_000_000, 0), &catalogue.resolve(Some(model), None), catalogue, at);
+        let mut labels = Labels::default();
+        labels.add(label).unwrap();
+        Entry::request(Api::OpenAiChat, &outcome).at(at).labelled(&labels)
+    };
+    let spent = |key: Option<&str>, since: Option<&str>| {
+        let sums = ledger.spent_by_others(booker, key, since.map(|time| time.parse().unwrap())).unwrap();
+        let line =
+            |(name, sum): (String, Spending)| format!("{name} {} {}", sum.known.normalize(), sum.assumed.normalize());
+        sums.into_iter().map(line).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>()
+    };
+    assert!(spent(None, None).is_empty());
+    let entries = [
+        entry("gpt-4o", "team=a", "01"),
+        entry("gpt-4o", "team=a", "02").booked_by(Booker::random()),
+        entry("gpt-4o", "team=a", "02").booked_by(booker),
+        entry("made-up", "team=b", "02"),
+    ];
+    ledger.append(&entries).unwrap();
+    assert_eq!(spent(None, None), [" 5 15"]);
+    assert_eq!(spent(Some("team"), Some("2026-12-02T00:00:00Z")), ["a 2.5 0", "b 0 15"]);
 }
 
 fn an_entry_is_booked_once(location: &str) {
