@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 use tokwise::Host;
 use tokwise::prune::PROVIDER_CLEARING_BETA;
+use tokwise::traffic::Credentials;
 use tokwise::watch::Sender;
 use tokwise_ledger::Labels;
 
@@ -38,8 +39,12 @@ impl Envelope {
     pub(crate) fn new(url: Option<Url>, stated_host: Option<&str>, headers: HeaderMap, labels: Labels) -> Self {
         let session = session(&headers);
         let host = url.as_ref().and_then(|url| Host::at_url(url.as_str())).or(stated_host.map(Into::into));
-        let is_cloud = host.as_deref().and_then(Host::named).is_some_and(Host::is_cloud);
-        Self { has_api_key: has_api_key(&headers, is_cloud), url, host, headers, labels, session }
+        let credentials = Credentials {
+            authorization: text(&headers, "authorization"),
+            api_key: text(&headers, "x-api-key"),
+            betas: &list(&headers, "anthropic-beta").join(","),
+        };
+        Self { has_api_key: credentials.are_an_api_key(host.as_deref()), url, host, headers, labels, session }
     }
 
     /// For a request that another HTTP library sends. A header that is not valid could not be sent either.
@@ -86,17 +91,6 @@ pub(crate) fn add_beta(headers: &mut HeaderMap) {
         betas.push(PROVIDER_CLEARING_BETA.into());
         HeaderValue::try_from(betas.join(",")).map(|value| headers.insert("anthropic-beta", value)).ok();
     }
-}
-
-/// Only what plainly is a key counts. Another Bearer token may be the login of some other subscription.
-/// A cloud has no such logins: it bills each request, whichever of its tokens comes with it.
-fn has_api_key(headers: &HeaderMap, is_cloud: bool) -> bool {
-    let bearer = text(headers, "authorization").split_once(' ').map_or("", |(_, token)| token.trim());
-    let key = text(headers, "x-api-key");
-    let is_login = [bearer, key].iter().any(|secret| secret.starts_with("sk-ant-oat"))
-        || list(headers, "anthropic-beta").iter().any(|beta| beta.starts_with("oauth-"));
-    let is_plain_key = if bearer.is_empty() { !key.is_empty() } else { bearer.starts_with("sk-") || bearer == key };
-    !is_login && (is_plain_key || is_cloud)
 }
 
 #[cfg(test)]

@@ -1,10 +1,8 @@
 //! What a meter tells its listeners.
 
-use std::collections::BTreeMap;
-
 use rust_decimal::Decimal;
 use tokwise::Api;
-use tokwise::keep::Remedy;
+use tokwise::traffic::Unreported;
 use tokwise::watch::Outcome;
 
 use crate::Unpruned;
@@ -31,6 +29,10 @@ pub enum Event<'a> {
     NeverPruned(&'a Unpruned),
     /// Requests go without cache marks. This comes once that has cost a notable amount, and when the meter is finishing.
     MissingMarks(MissingMarks),
+    /// A warning about a budget, such as that it is nearly spent.
+    Budget(&'a str),
+    /// A request was not sent, since a budget is spent.
+    OverBudget,
 }
 
 /// What cache marks would have saved so far.
@@ -43,28 +45,4 @@ pub struct MissingMarks {
     pub saving_usd: Decimal,
     /// An earlier event has told of it.
     pub was_told: bool,
-}
-
-/// What is known of a request for which the provider reported no usage.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Unreported {
-    /// Its API.
-    pub api: Api,
-    /// The model that was asked for; empty where the request could not be read.
-    pub model: String,
-    /// Who was asked, where known.
-    pub host: Option<String>,
-    /// Its conversation; empty likewise.
-    pub conversation: String,
-    /// Whether our edits, of this request or of earlier ones, may have saved or lost something on it.
-    pub is_worst_case: bool,
-    /// How many results were sent cleared.
-    pub cleared_results: u64,
-    /// What our edit is expected to have lost, as a negative amount. An expected gain is not claimed.
-    pub worst_case_usd: Option<Decimal>,
-    /// The same by remedy.
-    pub worst_case_by_remedy: BTreeMap<Remedy, Option<Decimal>>,
-    /// It is a ping.
-    pub is_ping: bool,
 }

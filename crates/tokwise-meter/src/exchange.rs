@@ -6,7 +6,9 @@ use std::io::Read;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
+use tokwise::budget::Spending;
 use tokwise::prune::Reason;
+use tokwise::traffic::{self, LABEL_HEADER, address};
 use tokwise::watch::{Outgoing, Watcher};
 use tokwise::{Api, Endpoint, Request};
 use tokwise_ledger::{Labels, Writer};
@@ -14,7 +16,7 @@ use tokwise_ledger::{Labels, Writer};
 use crate::background::Background;
 use crate::prepared::{Dispatch, Edit};
 use crate::unpruned::{Reasons, Unpruned, calls_for_a_notice};
-use crate::{Envelope, Event, Incoming, LABEL_HEADER, MissingMarks, Prepared, compression, paths};
+use crate::{Allowance, Envelope, Event, Incoming, MissingMarks, Prepared, compression};
 
 /// The largest body, once unpacked, that is read. A larger one passes unmeasured.
 pub(crate) const LARGEST_BODY: usize = 64 << 20;
@@ -27,6 +29,7 @@ type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 pub struct Meter {
     pub(crate) watcher: Watcher,
     pub(crate) books: Option<Writer>,
+    pub(crate) allowance: Option<Arc<Allowance>>,
     listeners: Vec<Listener>,
     told: Mutex<HashSet<String>>,
     reasons: Mutex<Reasons>,
@@ -40,12 +43,19 @@ impl Meter {
         Self {
             watcher,
             books,
+            allowance: None,
             listeners: Vec::new(),
             told: Mutex::default(),
             reasons: Mutex::default(),
             missing_marks: Mutex::default(),
             background: Mutex::default(),
         }
+    }
+
+    /// Counts its requests against these budgets. Ask [`admit`](Self::admit) before each.
+    #[must_use]
+    pub fn with_allowance(self, allowance: Option<Arc<Allowance>>) -> Self {
+        Self { allowance, ..self }
     }
 
     /// Tells `listener` each event. It must not block.
@@ -84,11 +94,12 @@ impl Meter {
         all
     }
 
-    /// Notes a POST to a path that has no [`metered_api`](crate::metered_api), in case it calls a model all the same.
-    pub fn let_pass(&self, path: &str) {
-        if let Some(kind) = paths::unmetered_call(path) {
+    /// Notes a POST to a path that has no [`metered_api`](traffic::metered_api), in case it calls a model all the same.
+    pub fn let_pass(&self, path: &str, labels: &Labels) {
+        if let Some(kind) = traffic::unmetered_call(path) {
             self.notice(&format!("calls to {kind} pass unmetered, so their cost is not in the ledger"));
             self.tell(&Event::Unmetered);
+            self.spend(labels, Spending::of_unmetered(), Timestamp::now());
         }
     }
 
@@ -108,7 +119,7 @@ impl Meter {
     ) -> Prepared {
         self.try_prepare(api, incoming, at, dispatch).unwrap_or_else(|cause| {
             self.pass_unchanged(&cause);
-            Prepared { model: paths::model_in(incoming.path), ..Prepared::unmeasured(api, incoming.envelope.clone()) }
+            Prepared { model: traffic::model_in(incoming.path), ..Prepared::unmeasured(api, incoming.envelope.clone()) }
         })
     }
 
@@ -133,7 +144,7 @@ impl Meter {
         let endpoint = Endpoint::at(path);
         let mut request = parse(&unpacked, endpoint.map_or(Some(api), |endpoint| endpoint.api))?;
         let api = request.api();
-        address(&mut request, path, envelope);
+        address(&mut request, path, envelope.host.as_deref());
         if endpoint.is_none() {
             let model = request.model().map(Into::into);
             return Ok(Prepared { model, ..Prepared::unmeasured(api, envelope.clone()) });
@@ -163,7 +174,7 @@ impl Meter {
     ) -> Option<Prepared> {
         let envelope = Arc::new(envelope);
         let prepared = parse(body, None).and_then(|mut request| {
-            address(&mut request, envelope.url.as_ref().map_or("", |url| url.path()), &envelope);
+            address(&mut request, envelope.url.as_ref().map_or("", |url| url.path()), envelope.host.as_deref());
             model.into_iter().for_each(|model| request.set_model(model));
             let outgoing = self.watcher.send_from(&envelope.sender(), &request, at);
             self.prepared(outgoing, request.api(), body.len(), &envelope)
@@ -183,7 +194,7 @@ impl Meter {
         envelope: &Arc<Envelope>,
     ) -> Result<Prepared, String> {
         // A tokenizer's own message could quote the text.
-        let outgoing = outgoing.map_err(|_| "its tokenizer failed; `tokwise count --model` shows why")?;
+        let outgoing = outgoing.map_err(|_| "its tokenizer failed; counting a text for that model shows why")?;
         self.tell_reason(&outgoing, bytes);
         outgoing.notes.iter().for_each(|note| self.notice(note));
         self.tell_watchers_notices();
@@ -206,7 +217,11 @@ impl Meter {
     pub fn pings(&self, at: Timestamp) -> Vec<Prepared> {
         let pings = self.watcher.pings(at);
         self.tell_watchers_notices();
-        pings.into_iter().filter_map(Prepared::of_ping).collect()
+        let is_within_budget = |ping: &Prepared| self.check_budgets(&ping.envelope.labels, at).is_ok();
+        let (allowed, others): (Vec<_>, _) =
+            pings.into_iter().filter_map(Prepared::of_ping).partition(is_within_budget);
+        others.into_iter().for_each(|ping| _ = self.settle(ping, None, at));
+        allowed
     }
 
     pub(crate) fn tell_watchers_notices(&self) {
@@ -234,17 +249,6 @@ impl Meter {
 
     pub(crate) fn reasons(&self) -> MutexGuard<'_, Reasons> {
         self.reasons.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Gives a request what its URL says about the model and the host.
-fn address(request: &mut Request, path: &str, envelope: &Envelope) {
-    let deployment = || paths::deployment_in(path).filter(|_| request.model().is_none()).map(Into::into);
-    if let Some(model) = paths::model_in(path).or_else(deployment) {
-        request.set_model(model);
-    }
-    if let Some(host) = &envelope.host {
-        request.set_host(host.clone());
     }
 }
 

@@ -2,9 +2,6 @@
 
 use axum::http::HeaderMap;
 
-/// The request header that attributes a request, as `KEY=VALUE, KEY=VALUE`. It is not passed on.
-pub const LABEL_HEADER: &str = "x-tokwise-label";
-
 /// The headers in which a client names the conversation that a request belongs to.
 struct SessionHeaders {
     conversation: &'static str,
@@ -57,16 +54,6 @@ pub(crate) fn text<'h>(headers: &'h HeaderMap, name: &str) -> &'h str {
 pub(crate) fn list(headers: &HeaderMap, name: &str) -> Vec<String> {
     let values = headers.get_all(name).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
     values.map(|item| String::from_utf8_lossy(item).trim().to_owned()).filter(|item| !item.is_empty()).collect()
-}
-
-/// Whether a signature may cover the request's body, so that any change would void it.
-/// Beside AWS's, these are the HTTP signatures of RFC 9421 and of its draft, which Oracle's cloud uses.
-pub fn is_signed(authorization: &str, signature_input: &str, query: &str) -> bool {
-    is_signed_by_aws(authorization, query) || authorization.starts_with("Signature ") || !signature_input.is_empty()
-}
-
-pub(crate) fn is_signed_by_aws(authorization: &str, query: &str) -> bool {
-    authorization.starts_with("AWS4-") || query.split('&').any(|pair| pair.starts_with("X-Amz-Signature="))
 }
 
 #[cfg(test)]

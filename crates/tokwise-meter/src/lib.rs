@@ -5,6 +5,8 @@
 //! This crate serves the `tokwise` command and the Python package, and has no public API. To follow live traffic
 //! from Rust, use [`tokwise::watch`] and book its outcomes with [`tokwise_ledger`].
 
+mod admit;
+mod allowance;
 mod answer;
 mod background;
 #[doc(hidden)]
@@ -16,7 +18,6 @@ mod exchange;
 mod headers;
 #[doc(hidden)]
 pub mod mcp;
-mod paths;
 mod prepared;
 #[doc(hidden)]
 pub mod proxy;
@@ -25,12 +26,11 @@ mod unpruned;
 
 #[doc(hidden)]
 pub use {
+    allowance::Allowance,
     answer::Answer,
     envelope::Envelope,
-    event::{Event, MissingMarks, Unreported},
+    event::{Event, MissingMarks},
     exchange::Meter,
-    headers::{LABEL_HEADER, is_signed},
-    paths::{answer_asked_for, metered_api},
     prepared::{Incoming, Prepared},
     settle::Settled,
     unpruned::Unpruned,

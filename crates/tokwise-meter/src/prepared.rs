@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use reqwest::Url;
 use tokwise::Api;
 use tokwise::prune::Reason;
+use tokwise::traffic::without_stream;
 use tokwise::watch::{Pending, Ping};
 
 use crate::Envelope;
-use crate::paths::without_stream;
 
 /// A POST as the client sent it.
 pub struct Incoming<'r> {
@@ -17,7 +17,7 @@ pub struct Incoming<'r> {
     pub path: &'r str,
     /// Its `Content-Encoding`, or empty.
     pub encoding: &'r str,
-    /// See [`is_signed`](crate::is_signed). Such a body is measured, and never edited.
+    /// See [`is_signed`](tokwise::traffic::is_signed). Such a body is measured, and never edited.
     pub is_signed: bool,
     /// Its bytes.
     pub body: &'r [u8],
@@ -87,7 +87,7 @@ impl Prepared {
         self.send_by.is_none_or(|latest| now <= latest)
     }
 
-    /// For a request that fetches the answer with this id; see [`answer_asked_for`](crate::answer_asked_for).
+    /// For a request that fetches the answer with this id; see [`answer_asked_for`](tokwise::traffic::answer_asked_for).
     pub fn fetching(id: &str) -> Self {
         let envelope = Envelope::new(None, None, Default::default(), Default::default());
         Self { fetches: Some(id.into()), ..Self::unmeasured(Api::OpenAiResponses, envelope.into()) }

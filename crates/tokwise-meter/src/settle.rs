@@ -4,12 +4,14 @@ use std::sync::{MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use rust_decimal::Decimal;
-use tokwise::watch::{Outcome, Pending};
+use tokwise::budget::Spending;
+use tokwise::traffic::Unreported;
+use tokwise::watch::Outcome;
 use tokwise::{Usage, UsageReading};
 use tokwise_ledger::{Entry, Writer};
 
 use crate::background::Background;
-use crate::{Answer, Envelope, Event, Meter, Prepared, Unreported};
+use crate::{Answer, Envelope, Event, Meter, Prepared};
 
 /// Missing marks are told of once they have cost ten cents, or else at the end.
 const NOTABLE_USD: Decimal = Decimal::from_parts(10, 0, 0, false, 2);
@@ -95,6 +97,7 @@ impl Meter {
         if let Some(cause) = outcome.cost_unknown_because.as_ref().filter(|_| outcome.usage.output_tokens.is_some()) {
             self.notice(&format!("a cost is unknown, since {cause}; your models.toml can state prices"));
         }
+        self.spend(&envelope.labels, Spending::of(&outcome), at);
         outcome.marks_would_save_usd.inspect(|&saving| self.note_missing_marks(saving));
         Settled::Answered(outcome.into())
     }
@@ -102,30 +105,26 @@ impl Meter {
     fn book_unreported(&self, prepared: Prepared, has_begun: bool, at: Timestamp) -> Settled {
         let Prepared { api, pending, model, was_edited, envelope, .. } = prepared;
         let sent = pending.as_ref();
-        let host = sent.and_then(Pending::host).or(envelope.host_to_book());
-        self.write(Entry::unreported_request(api, sent).on_host(host.unwrap_or_default()), &envelope, at);
-        let worst_case_usd = sent.and_then(Pending::expected_loss);
-        let unreported = Unreported {
-            api,
-            model: sent.map(|sent| sent.model().into()).or(model).unwrap_or_default(),
-            host: host.map(Into::into),
-            conversation: sent.map(Pending::conversation).unwrap_or_default(),
-            is_worst_case: was_edited || worst_case_usd.is_some(),
-            cleared_results: sent.map_or(0, Pending::cleared_results),
-            worst_case_usd,
-            worst_case_by_remedy: sent.map(Pending::expected_loss_by_remedy).unwrap_or_default(),
-            is_ping: sent.is_some_and(Pending::is_ping),
-        };
+        let mut unreported = Unreported::of(api, sent, was_edited);
+        unreported.host = unreported.host.or(envelope.host_to_book().map(Into::into));
+        if let Some(model) = model.filter(|_| sent.is_none()) {
+            unreported.model = model;
+        }
+        let host = unreported.host.as_deref().unwrap_or_default();
+        self.write(Entry::unreported_request(api, sent).on_host(host), &envelope, at);
+        let spending = Spending::of_unreported(sent);
         // An answer that never began, as when we are told to end, is no fault of the provider's.
         if let Some(pending) = pending.filter(|_| has_begun) {
             pending.settle_unreported();
         }
         self.tell(&Event::Unreported(&unreported));
+        self.spend(&envelope.labels, spending, at);
         Settled::Unreported(unreported)
     }
 
     fn write(&self, entry: Entry, envelope: &Envelope, at: Timestamp) {
         if let Some(books) = &self.books {
+            let entry = self.allowance.iter().fold(entry, |entry, allowance| entry.booked_by(allowance.booker));
             books.book(
                 entry.at(at).labelled(&envelope.labels).in_session(envelope.session.as_deref().unwrap_or_default()),
             );

@@ -8,15 +8,19 @@ use axum::http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, HOST, UPGRADE}
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
 use serde_json::json;
+use tokwise::budget::OverBudget;
+use tokwise::traffic::{LABEL_HEADER, answer_asked_for, api_of_call, is_signed, is_signed_by_aws, metered_api};
+use tokwise_ledger::Labels;
 
 use super::call::{Booking, Call, receive};
 use super::connection::Flushes;
 use super::named_route::NamedRoute;
 use super::route::Route;
 use super::{Provider, Shared};
-use crate::headers::{is_signed_by_aws, list, text};
-use crate::{Envelope, Event, LABEL_HEADER, Prepared, answer_asked_for, is_signed, metered_api};
+use crate::headers::{list, text};
+use crate::{Envelope, Event, Prepared};
 
 const SIGNED: &str = "AWS's signature covers the host, which a proxy changes, so AWS will refuse signed requests; \
     behind tokwise they need a Bearer key, such as AWS_BEARER_TOKEN_BEDROCK";
@@ -72,6 +76,14 @@ pub(super) async fn handle(
     remove_hop_by_hop(&mut parts.headers);
 
     let is_post = parts.method == Method::POST;
+    if let Some(api) = api_of_call(&route.path).filter(|_| is_post)
+        && let Err(refusal) = admit(&shared, &labels).await
+    {
+        // A client that is still sending would see a broken connection, and would try again.
+        body.into_data_stream().try_for_each(async |_| Ok(())).await.ok();
+        let status = StatusCode::from_u16(OverBudget::STATUS).unwrap_or(StatusCode::FORBIDDEN);
+        return (status, OverBudget::HEADERS, refusal.body(api)).into_response();
+    }
     let mut outgoing = reqwest::Request::new(parts.method, url.clone());
     let answered = if let Some(api) = metered_api(&route.path).filter(|_| is_post) {
         let Ok(received) = receive(body).await else {
@@ -81,7 +93,7 @@ pub(super) async fn handle(
         Call { api, path: route.path, is_signed, envelope }.send(&shared, outgoing, received).await
     } else {
         if is_post {
-            shared.meter.let_pass(&route.path);
+            shared.meter.let_pass(&route.path, &labels);
         }
         *outgoing.headers_mut() = parts.headers;
         *outgoing.body_mut() = (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body.into_data_stream()));
@@ -101,6 +113,17 @@ pub(super) async fn handle(
             error(provider, StatusCode::BAD_GATEWAY, &format!("tokwise cannot reach the provider: {cause}"))
         }
     }
+}
+
+async fn admit(shared: &Arc<Shared>, labels: &Labels) -> Result<(), OverBudget> {
+    if !shared.meter.has_budgets() {
+        return Ok(());
+    }
+    // The answers that clients already have must count first.
+    shared.backlog.worked_off().await;
+    let asked = shared.clone();
+    let labels = labels.clone();
+    tokio::task::spawn_blocking(move || asked.meter.admit(&labels, Timestamp::now())).await.unwrap_or(Ok(()))
 }
 
 fn relay(mut response: reqwest::Response, mut booking: Option<Booking>, flushes: Flushes) -> Response {

@@ -117,7 +117,12 @@ impl Metrics {
             Event::Unmetered => "unmetered",
             Event::Refused(..) => "refused",
             Event::Unreachable(_) => "unreachable",
-            Event::Notice(_) | Event::Unpruned(_) | Event::NeverPruned(_) | Event::MissingMarks(_) => return,
+            Event::OverBudget => "over-budget",
+            Event::Budget(_)
+            | Event::Notice(_)
+            | Event::Unpruned(_)
+            | Event::NeverPruned(_)
+            | Event::MissingMarks(_) => return,
         };
         self.requests.get_or_create(&vec![("outcome", ending.into())]).inc();
     }

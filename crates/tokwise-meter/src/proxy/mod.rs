@@ -67,7 +67,7 @@ struct Shared {
 }
 
 impl Proxy {
-    /// Starts to serve. `labels` go on every entry, under those of [`LABEL_HEADER`](crate::LABEL_HEADER).
+    /// Starts to serve. `labels` go on every entry, under those of [`LABEL_HEADER`](tokwise::traffic::LABEL_HEADER).
     ///
     /// # Errors
     /// If the address cannot be listened on.

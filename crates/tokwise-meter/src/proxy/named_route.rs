@@ -8,7 +8,7 @@ use tokwise::Host;
 
 use super::route::{self, Provider, Route};
 use super::upstreams::{appended, parse, under_shared_base};
-use crate::metered_api;
+use tokwise::traffic::metered_api;
 
 /// The proxy answers these itself, and clients of Anthropic may leave out the version before the last.
 const TAKEN: [&str; 3] = ["healthz", "metrics", "messages"];

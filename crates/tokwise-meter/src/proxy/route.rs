@@ -1,8 +1,7 @@
 //! Which provider a request is for. Only a vendor's own paths lead to it, since a key must not reach another.
 
 use axum::http::{HeaderMap, Uri};
-
-use crate::paths::is_under;
+use tokwise::traffic::is_under;
 
 /// A provider behind the proxy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

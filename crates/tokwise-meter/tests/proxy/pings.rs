@@ -135,3 +135,14 @@ fn a_ping_to_a_cloud_goes_to_the_path_without_a_stream() {
     };
     std::thread::scope(|scope| paths.into_iter().for_each(|paths| _ = scope.spawn(|| ping_once(paths))));
 }
+
+#[test]
+fn no_ping_is_sent_past_a_budget() {
+    let upstream = provider(|_| false);
+    // The request costs $0.10, and a ping $0.008.
+    let rig = Rig::keeping_within(&upstream, LIFETIME.as_secs(), &["0.105"]);
+    rig.post("/v1/messages", &[KEY], streamed().to_string());
+    rig.wait_for_notice("is spent");
+    sleep(LIFETIME);
+    assert_eq!(Vec::from_iter(upstream.seen().iter().map(is_ping)), [false, true]);
+}

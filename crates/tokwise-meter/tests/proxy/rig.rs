@@ -11,7 +11,7 @@ use tokwise::watch::Watcher;
 use tokwise::{Encoding, Tokwise};
 use tokwise_ledger::{By, Labels, Ledger, Measured, Query, Row, Writer};
 use tokwise_meter::proxy::{Proxy, Upstreams};
-use tokwise_meter::{Event, Meter};
+use tokwise_meter::{Allowance, Event, Meter};
 
 use crate::wire::{self, Message, Upstream};
 
@@ -47,21 +47,33 @@ impl Rig {
 
     /// Its ledger is `ledger.db` there, beside its spool.
     pub fn in_folder(folder: &std::path::Path, upstreams: Upstreams, options: Options) -> Self {
-        Self::start(folder, upstreams, Watcher::new(chars(), options))
+        Self::start(folder, upstreams, Watcher::new(chars(), options), &[])
+    }
+
+    pub fn with_budgets(folder: &std::path::Path, upstream: &Upstream, budgets: &[&str]) -> Self {
+        Self::start(folder, all_to(&upstream.url), Watcher::new(chars(), Options::off()), budgets)
+    }
+
+    pub fn booked_requests(&self) -> i128 {
+        self.ledger.savings(&Query::default()).unwrap().measured.requests
     }
 
     /// It keeps the cache warm, whose entries last this many seconds.
     pub fn keeping(upstream: &Upstream, lifetime: u64) -> Self {
+        Self::keeping_within(upstream, lifetime, &[])
+    }
+
+    pub fn keeping_within(upstream: &Upstream, lifetime: u64, budgets: &[&str]) -> Self {
         let models = format!("[models.claude-opus-4-6]\ncache_lifetime = {lifetime}");
         let catalogue = tokwise::Catalogue::built_in().with_overrides(&models).unwrap();
         let watcher = Watcher::new(chars().with_catalogue(catalogue), Options::off())
             .with_keeping(tokwise::keep::Options::auto());
         let folder = tempfile::tempdir().unwrap();
-        let rig = Self::start(folder.path(), all_to(&upstream.url), watcher);
+        let rig = Self::start(folder.path(), all_to(&upstream.url), watcher, budgets);
         Self { _folder: Some(folder), ..rig }
     }
 
-    fn start(folder: &std::path::Path, upstreams: Upstreams, watcher: Watcher) -> Self {
+    fn start(folder: &std::path::Path, upstreams: Upstreams, watcher: Watcher, budgets: &[&str]) -> Self {
         let ledger = Ledger::at(folder.join("ledger.db")).unwrap();
         let notices = Arc::new(Mutex::new(Vec::new()));
         let gathered = notices.clone();
@@ -69,8 +81,9 @@ impl Rig {
 
         let watcher = watcher.with_store(Arc::new(ledger.clone()));
         let writer = Writer::start(ledger.clone(), Some(folder.into()), note.clone());
-        let meter = Meter::new(watcher, Some(writer)).with_listener(Arc::new(move |event| {
-            if let Event::Notice(text) = event {
+        let allowance = Allowance::of(budgets.iter().map(|budget| budget.parse().unwrap()).collect());
+        let meter = Meter::new(watcher, Some(writer)).with_allowance(allowance).with_listener(Arc::new(move |event| {
+            if let Event::Notice(text) | Event::Budget(text) = event {
                 note(text);
             }
         }));
