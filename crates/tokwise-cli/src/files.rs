@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
+use std::string::FromUtf8Error;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tokwise::json::{BYTE_ORDER_MARK, MAX_BYTES};
@@ -33,6 +34,17 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         Ok(bytes)
     };
     read().with_context(|| name(path))
+}
+
+/// The text of a file, without its byte-order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let not_text =
+        |error: FromUtf8Error| anyhow!("{}: byte {}: not UTF-8 text", name(path), error.utf8_error().valid_up_to());
+    let mut text = String::from_utf8(read(path)?).map_err(not_text)?;
+    if text.starts_with('\u{FEFF}') {
+        text.remove(0);
+    }
+    Ok(text)
 }
 
 /// The lines of a file that are not blank, each with its number.

@@ -22,7 +22,9 @@ use commands::*;
 /// Gauge, prune and audit what LLM agents send.
 #[derive(Parser)]
 #[command(name = "tokwise", bin_name = "tokwise", version, propagate_version = true)]
-#[command(after_help = "Exit status: 0 done, 1 unusable input, 2 a wrong call, 3 a limit of --check is exceeded.")]
+#[command(
+    after_help = "Exit status: 0 done, 1 unusable input, 2 a wrong call, 3 a limit of --check or --max is exceeded."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -33,8 +35,11 @@ enum Command {
     Audit(audit::Audit),
     Report(report::Report),
     Count(count::Count),
+    Cut(cut::Cut),
+    Split(cut::Split),
     Gauge(gauge::Gauge),
     Prune(prune::Prune),
+    Fit(fit::Fit),
     Run(run::Run),
     Proxy(proxy::Proxy),
     Mcp(mcp::Mcp),
@@ -70,6 +75,9 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     let outcome = match command {
         Command::Count(command) => command.run(),
+        Command::Cut(command) => command.run(),
+        Command::Split(command) => command.run(),
+        Command::Fit(command) => command.run(),
         Command::Gauge(command) => command.run(),
         Command::Prune(command) => command.run(),
         Command::Run(command) => command.run(),

@@ -49,6 +49,15 @@ pub fn print_bytes(bytes: &[u8]) -> Result<()> {
     written(stdout.write_all(bytes).and_then(|()| stdout.flush()))
 }
 
+/// Prints a user's text as it is, but a terminal gets its control characters spelled out.
+pub fn print_text(text: &str) -> Result<()> {
+    if !std::io::stdout().is_terminal() {
+        return print_bytes(text.as_bytes());
+    }
+    let line = |line: &str| line.split('\t').map(plain).collect::<Vec<_>>().join("\t");
+    print(text.lines().map(line).collect::<Vec<_>>().join("\n"))
+}
+
 pub fn print_json(value: &impl Serialize) -> Result<()> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
@@ -77,14 +86,8 @@ pub fn counted(count: impl TryInto<i128>, noun: &str) -> String {
     format!("{} {noun}{}", tokwise::grouped(count), if count == 1 { "" } else { "s" })
 }
 
-/// Cents from a dollar up; below that, enough digits that a cost never shows as nothing.
 pub fn dollars(amount: Option<Decimal>) -> String {
-    let Some(amount) = amount else { return UNKNOWN.into() };
-    let size = amount.abs();
-    let rounded = if size >= Decimal::ONE { size.round_dp(2) } else { size.round_sf(3).unwrap_or(size).normalize() };
-    let text = format!("{rounded:.*}", rounded.scale().max(2) as usize);
-    let (whole, fraction) = text.split_once('.').unwrap_or((&text, "00"));
-    format!("{}${}.{fraction}", if amount < Decimal::ZERO { "-" } else { "" }, number(whole.parse::<i128>().ok()))
+    amount.map_or(UNKNOWN.into(), tokwise::dollars)
 }
 
 /// In its two largest units, and rounded down, such as `4 min` or `2 d 3 h`.

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokwise::{Tokenizer, grouped};
 
 use crate::setup::Counting;
-use crate::{DONE, Status, UNUSABLE_INPUT, files, output};
+use crate::{DONE, OVER_LIMIT, Status, UNUSABLE_INPUT, files, output};
 
 /// From this size on, a file gets all threads to itself.
 const LARGE: u64 = 8 << 20;
@@ -20,7 +20,9 @@ const SNIFFED: u64 = 8000;
 
 /// Count the tokens of files, folders or stdin
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  tokwise count src --model claude-opus-5-5\n  git diff | tokwise count")]
+#[command(
+    after_help = "Examples:\n  tokwise count src --model claude-opus-5-5\n  git diff | tokwise count\n  tokwise count prompts --max 8000"
+)]
 pub struct Count {
     /// Files, folders (less hidden files and what ignore files name), or - for stdin
     #[arg(value_name = "FILE", default_value = "-")]
@@ -31,6 +33,9 @@ pub struct Count {
     /// How many threads to use [default: one a core, up to 8]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// Exit with 3 where all the files together have more tokens than this
+    #[arg(long, value_name = "N")]
+    max: Option<u64>,
     /// Print one JSON line a file
     #[arg(long)]
     json: bool,
@@ -78,14 +83,15 @@ impl Count {
         };
         for (input, tokens) in inputs.iter().zip(counts) {
             let file = input.path.to_string_lossy();
+            if let Ok(Some(tokens)) = tokens {
+                total += tokens;
+                counted += 1;
+            }
             match tokens {
                 Ok(Some(tokens)) if self.json => output::print_json(
                     &json!({"file": file, "tokens": tokens, "tokenizer": tokenizer.name(), "is_estimate": is_estimate}),
                 )?,
-                Ok(Some(tokens)) => {
-                    line(tokens, &files::name(&input.path))?;
-                    (total, counted) = (total + tokens, counted + 1);
-                }
+                Ok(Some(tokens)) => line(tokens, &files::name(&input.path))?,
                 Ok(None) => skipped("not text", &input.path),
                 Err(error) => {
                     output::error(&error);
@@ -95,6 +101,12 @@ impl Count {
         }
         if !self.json && (counted > 1 || self.paths.iter().any(|path| path.is_dir())) {
             line(total, &format!("in {}, by {}", output::counted(counted, "file"), tokenizer.name()))?;
+        }
+        if let Some(max) = self.max.filter(|&max| total > max) {
+            output::error(&anyhow!("{mark}{} tokens are more than --max {}", grouped(total), grouped(max)));
+            if status == DONE {
+                status = OVER_LIMIT;
+            }
         }
         Ok(status)
     }

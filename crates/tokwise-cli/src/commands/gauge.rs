@@ -62,6 +62,14 @@ impl Reading {
         Request::parse_as(body, self.api).map(|request| self.with_model(request))
     }
 
+    /// For a `command` that takes no batch file.
+    pub fn parse_single<'a>(&self, body: &'a [u8], command: &str) -> Result<Request<'a>> {
+        match self.parse(body) {
+            Err(_) if tokwise::is_batch(body) => bail!("this is a batch file; `{command}` takes one request"),
+            parsed => Ok(parsed?),
+        }
+    }
+
     fn with_model<'a>(&self, mut request: Request<'a>) -> Request<'a> {
         if let Some(model) = &self.model {
             request.set_model(model.clone());
@@ -144,7 +152,7 @@ impl Gauge {
             history = history.with_image_limit(limit);
         }
         let gauge = history.with_draft(self.draft.as_deref().unwrap_or_default(), &shared.images)?;
-        Ok(Priced::new(gauge, history.model(), is_batched.then_some("batch"), crate::setup::today()))
+        Ok(Priced::new(gauge, &history, is_batched.then_some("batch"), jiff::Timestamp::now()))
     }
 
     fn verdict(&self, gauge: &tokwise::Gauge) -> Result<Status> {
@@ -201,7 +209,7 @@ impl Gauge {
 /// The fields of a gauge's JSON that are null where nobody could count.
 const UNKNOWN_FIELDS: &str = "api model host tokenizer tokens history_tokens tool_tokens turn_tool_tokens draft_tokens \
     is_estimate history_is_reported stale window reserved_output_tokens room images draft_images uncounted_images \
-    image_limit too_many_images uncounted shares input_cost_usd label";
+    image_limit too_many_images uncounted shares input_cost_usd price label";
 
 fn unavailable(error: &anyhow::Error) -> serde_json::Value {
     let nulls = UNKNOWN_FIELDS.split_whitespace().map(|field| (field, json!(null)));

@@ -1,11 +1,12 @@
 //! The gauge for people.
 
 use anyhow::Result;
+use jiff::SignedDuration;
 use rust_decimal::Decimal;
 use tokwise::prune::Options;
 use tokwise::{Encoding, Gauge, Model, Request, Share, ShareKind, Tokwise, grouped};
 
-use crate::output::{BOLD, DIM, RED, YELLOW, bar, counted, dollars, plain, styled, table};
+use crate::output::{BOLD, DIM, RED, YELLOW, bar, counted, dollars, duration, plain, styled, table};
 use tokwise::results::Priced;
 
 const LARGEST_SHARES: usize = 8;
@@ -44,6 +45,9 @@ pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<S
             None => "unknown".into(),
         },
     );
+    if let Some(text) = with_cache(priced) {
+        fact("With cache", text);
+    }
     if gauge.window.is_none() {
         fact(
             "Window",
@@ -80,6 +84,23 @@ pub fn render(priced: &Priced, request: &Request, tokwise: &Tokwise) -> Result<S
         );
     }
     Ok(lines.join("\n"))
+}
+
+/// `None` where the cache makes no difference to the price.
+fn with_cache(priced: &Priced) -> Option<String> {
+    let price = priced.price;
+    let expected = dollars(price.expected_usd);
+    if let Some((read, seconds)) = price.cache_read_tokens.zip(price.warm_seconds) {
+        let lifetime = duration(SignedDuration::from_secs(seconds as i64));
+        let cold = dollars(price.cold_usd);
+        let read = grouped(read);
+        return price.expected_usd.map(|_| {
+            format!("~{expected} while {read} tokens are warm, for {lifetime} from the last request; then ~{cold}")
+        });
+    }
+    let hint = if price.cache_read_tokens.is_none() { "; --previous tells what is there already" } else { "" };
+    (price.expected_usd > priced.input_cost_usd)
+        .then(|| format!("~{expected}, since it writes ~{} tokens there{hint}", grouped(price.cache_write_tokens)))
 }
 
 /// `None` unless the output that is asked for leaves less room than the window shown.

@@ -2,6 +2,8 @@
 
 pub mod audit;
 pub mod count;
+pub mod cut;
+pub mod fit;
 pub mod gauge;
 mod gauge_view;
 pub mod ledger;

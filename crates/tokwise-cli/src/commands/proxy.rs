@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use tokwise::budget::Budget;
+use tokwise::traffic::Unreported;
 use tokwise::watch::{Outcome, Watcher};
 use tokwise::{CostBasis, Tokwise, grouped, keep, prune};
 use tokwise_meter::proxy::{self, Upstreams};
-use tokwise_meter::{Event, Meter, MissingMarks, Unpruned, Unreported};
+use tokwise_meter::{Allowance, Event, Meter, MissingMarks, Unpruned};
 
 use super::prune::{Policy, Tuning, amount, shared_hint};
 use crate::books::Booking;
@@ -48,6 +50,9 @@ pub struct Serving {
     /// With --risk: how much dearer than untouched the ledger's bill may ever get by --cache auto and provider clearing [default: 2]
     #[arg(long, value_name = "DOLLARS", value_parser = dollar_amount)]
     risk_usd: Option<f64>,
+    /// Refuse requests once this many dollars are spent: 5 (this run), 20/day, 300/month, team=search:100, user=*:5/day; repeatable
+    #[arg(long, value_name = "[LABEL:]DOLLARS[/PERIOD]")]
+    budget: Vec<Budget>,
     #[command(flatten)]
     tuning: Tuning,
     #[command(flatten)]
@@ -108,7 +113,9 @@ impl Serving {
             Watcher::new(tokwise, self.options()).with_keeping(self.keeping()).with_store(Arc::new(ledger.clone()));
         let warner = listener.clone();
         let writer = self.booking.writer(ledger, move |text| warner(&Event::Notice(text)));
-        let meter = Meter::new(watcher, Some(writer)).with_listener(listener);
+        let meter = Meter::new(watcher, Some(writer))
+            .with_allowance(Allowance::of(self.budget.clone()))
+            .with_listener(listener);
         Ok(proxy::Proxy::start(address, upstreams, meter, self.booking.labels()?)?)
     }
 }
@@ -152,7 +159,8 @@ pub fn line(event: &Event) -> Option<String> {
         Event::Unreported(request) => plain(unreported(request)),
         Event::Refused(api, status) => format!("{api}  the provider answered {status}"),
         Event::Unreachable(cause) => warning(format!("cannot reach the provider: {cause}")),
-        Event::Notice(text) => warning((*text).into()),
+        Event::OverBudget => "a request was refused, since a budget is spent".into(),
+        Event::Notice(text) | Event::Budget(text) => warning((*text).into()),
         Event::Unpruned(request) if request.is_lasting() => {
             warning(format!("nothing will be cleared: {}", why(request)))
         }

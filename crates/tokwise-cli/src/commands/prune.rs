@@ -1,7 +1,7 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use tokwise::cache::Lifetime;
 use tokwise::grouped;
@@ -127,11 +127,7 @@ impl Prune {
         let body = files::read(&self.request)?;
         let tokwise = self.counting.load()?;
         ensure!(self.state.is_none() || self.state != self.output, "--state and --output name the same file");
-        let request = match self.reading.parse(&body) {
-            Err(_) if tokwise::is_batch(&body) => Err(anyhow!("this is a batch file; `prune` takes one request")),
-            parsed => parsed.map_err(Into::into),
-        }
-        .with_context(|| files::name(&self.request))?;
+        let request = self.reading.parse_single(&body, "prune").with_context(|| files::name(&self.request))?;
         let mut options = self.tuning.options(self.policy, self.at.unwrap_or_else(Timestamp::now));
         options.unbound = self.unbound;
         options.window = self.window.map(NonZeroU64::get);

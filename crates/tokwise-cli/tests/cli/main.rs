@@ -4,6 +4,7 @@ mod audit;
 mod audit_views;
 mod books;
 mod core;
+mod fitting;
 mod hosts;
 mod open_model;
 #[cfg(unix)]

@@ -14,6 +14,8 @@ use crate::Home;
 const JSON_CALLS: &[(&str, &str)] = &[
     ("audit", "audit --json transcript.jsonl --by model --timezone UTC"),
     ("count", "count --json request.json"),
+    ("cut", "cut --json server.sh --max 5"),
+    ("fit", "fit --json request.json --dry-run --max 1000"),
     ("gauge", "gauge --json request.json --draft Hello"),
     ("gauge-previous", "gauge --json request.json --previous request.json response.json"),
     ("gauge-batch", "gauge --json batch.jsonl"),
@@ -24,6 +26,7 @@ const JSON_CALLS: &[(&str, &str)] = &[
     ("models", "models --json claude-sonnet-4-5"),
     ("prune", "prune --json request.json --dry-run --protect 0 --minimum 1"),
     ("savings", "savings --json --by label:team"),
+    ("split", "split --json server.sh --max 50"),
     ("usage", "usage --json response.json request.json"),
 ];
 

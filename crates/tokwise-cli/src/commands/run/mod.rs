@@ -44,8 +44,8 @@ impl Run {
         let summary = Arc::new(Mutex::new(Summary::default()));
         let gathering = summary.clone();
         let gather = move |event: &Event| match event {
-            // The screen is the child's, so all else waits for its end. This would then come too late to be of use.
-            Event::Unpruned(request) if request.is_lasting() && !may_own_the_screen() => {
+            // The screen is the child's, so all else waits for its end. These would then come too late to be of use.
+            _ if is_urgent(event) && !may_own_the_screen() => {
                 line(event).into_iter().for_each(|line| output::tell(format!("tokwise: {line}")));
             }
             _ => gathering.lock().unwrap_or_else(PoisonError::into_inner).add(event),
@@ -90,6 +90,10 @@ impl Run {
         }
         self.serving.overriding(upstreams)
     }
+}
+
+fn is_urgent(event: &Event) -> bool {
+    matches!(event, Event::Budget(_)) || matches!(event, Event::Unpruned(request) if request.is_lasting())
 }
 
 /// A proxy of the user's network cannot reach this machine's loopback.

@@ -19,6 +19,7 @@ pub struct Summary {
     pings: u64,
     unpriced: u64,
     refused: u64,
+    over_budget: u64,
     input: u64,
     cached: Option<u64>,
     output: Option<u64>,
@@ -69,6 +70,7 @@ impl Summary {
             }
             Event::MissingMarks(missing) => self.missing_marks = Some(missing_marks(missing)),
             Event::Unmetered => self.unmetered += 1,
+            Event::OverBudget => self.over_budget += 1,
             Event::Refused(..) => self.refused += 1,
             Event::Unpruned(request) if !request.is_lasting() => {}
             Event::NeverPruned(request) => {
@@ -78,7 +80,8 @@ impl Summary {
             }
             other => {
                 // A provider that is away can fail in many ways. Notices are few, and the last ones count entries.
-                let has_room = self.warnings.len() < MOST_WARNINGS || matches!(other, Event::Notice(_));
+                let has_room =
+                    self.warnings.len() < MOST_WARNINGS || matches!(other, Event::Notice(_) | Event::Budget(_));
                 self.warnings.extend(line(other).filter(|line| has_room && !self.warnings.contains(line)));
             }
         }
@@ -113,6 +116,7 @@ impl Summary {
         facts.extend((self.unpriced < self.requests).then(|| format!("{} at list prices", dollars(Some(self.cost)))));
         facts.extend((self.unpriced > 0).then(|| format!("{} of unknown cost", grouped(self.unpriced))));
         facts.extend((self.refused > 0).then(|| format!("{} refused by the provider", grouped(self.refused))));
+        facts.extend((self.over_budget > 0).then(|| format!("{} refused over a budget", grouped(self.over_budget))));
         if self.saved.is_some() || self.saved_tokens != 0 {
             let verb = if self.saved.is_some_and(|saved| saved.is_sign_negative()) { "lost" } else { "saved" };
             let amount = dollars(self.saved.map(|saved| saved.abs()));
@@ -135,7 +139,7 @@ impl Summary {
             (self.misses > 0)
                 .then(|| format!("{} that missed the cache (`tokwise savings --by miss`)", grouped(self.misses))),
         );
-        if self.requests + self.refused + self.unmetered == 0 && self.warnings.is_empty() {
+        if self.requests + self.refused + self.over_budget + self.unmetered == 0 && self.warnings.is_empty() {
             facts.push("the command may not read the base URLs".into());
         }
         let summary = format!("{} {}", output::styled(output::BOLD, "tokwise:"), facts.join("; "));

@@ -1,0 +1,94 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use jiff::Timestamp;
+use tokwise::fit::{Fitted, Options};
+use tokwise::grouped;
+
+use super::gauge::Reading;
+use crate::output::{self, counted, dollars, plain};
+use crate::setup::Counting;
+use crate::{DONE, OVER_LIMIT, Status, files};
+
+/// Fit a request to N tokens: old tool results go first, then the oldest turns
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tokwise fit request.json --max 30000 -o fitted.json")]
+pub struct Fit {
+    /// A request body; - for stdin
+    request: PathBuf,
+    /// The most tokens; exits with 3 where what must stay has more
+    #[arg(long, value_name = "N")]
+    max: u64,
+    /// This tool's results go only with their turn; repeatable, with * and ? as wildcards
+    #[arg(long, value_name = "NAME")]
+    keep_tool: Vec<String>,
+    /// Write the body here, which may be the input, and print the report
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Print the report, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    counting: Counting,
+}
+
+impl Fit {
+    pub fn run(self) -> Result<Status> {
+        let body = files::read(&self.request)?;
+        let tokwise = self.counting.load()?;
+        let request = self.reading.parse_single(&body, "fit").with_context(|| files::name(&self.request))?;
+        let mut options = Options::new(self.max);
+        options.keep_tools.clone_from(&self.keep_tool);
+        options.at = Some(Timestamp::now());
+        let fitted = match tokwise.fit(&request, &options) {
+            Err(error @ tokwise::Error::DoesNotFit { .. }) => {
+                output::error(&anyhow!(error).context(files::name(&self.request)));
+                return Ok(OVER_LIMIT);
+            }
+            fitted => fitted.with_context(|| files::name(&self.request))?,
+        };
+
+        let report = if self.json { serde_json::to_string(&fitted)? } else { summary(&fitted) };
+        match self.output.as_ref().filter(|path| **path != *"-") {
+            _ if self.dry_run => output::print(report)?,
+            Some(path) => {
+                files::write_atomically(path, &fitted.body)?;
+                output::print(report)?;
+            }
+            None => {
+                output::print_bytes(&fitted.body)?;
+                output::tell(report);
+            }
+        }
+        Ok(DONE)
+    }
+}
+
+fn summary(fitted: &Fitted) -> String {
+    let mark = if fitted.is_estimate { "~" } else { "" };
+    let before = grouped(fitted.tokens_before);
+    let after = grouped(fitted.tokens_after);
+    let mut lines = Vec::new();
+    if fitted.tokens_after == fitted.tokens_before {
+        lines.push(format!("It fits as it is: {mark}{before} tokens."));
+    } else {
+        let results = counted(fitted.cleared.len(), "result");
+        let turns = counted(fitted.dropped_turns, "turn");
+        lines.push(format!("Cleared {results} and dropped {turns}: {mark}{before} → {mark}{after} tokens."));
+    }
+    if fitted.rewritten_tokens > 0 {
+        let tokens = grouped(fitted.rewritten_tokens);
+        let cost = fitted.rewrite_usd.map_or("an unknown amount".into(), |cost| format!("~{}", dollars(Some(cost))));
+        lines.push(format!("A warm cache no longer has ~{tokens} of those, which costs {cost} once."));
+    }
+    if !fitted.uncounted.is_empty() {
+        lines.push(plain(format!("Not counted, and so on top of that: {}.", fitted.uncounted.join(", "))));
+    }
+    lines.extend(fitted.notes.iter().map(|note| plain(format!("Note: {note}."))));
+    lines.join("\n")
+}
