@@ -5,23 +5,60 @@
 """
 
 from tokwise import _native, savings
-from tokwise._functions import History, Pruner, Report, count, gauge, prune, usage
-from tokwise._native import InputError, StateError, TokenizerError, TokwiseError
-from tokwise._results import CacheMiss, Cleared, Count, Gauge, Outcome, Pruned, Share, Usage
+from tokwise._arguments import ArgumentError
+from tokwise._catalogue import Catalogue, Model, Prices, Rates, catalogue, find_model
+from tokwise._edits import Pruner, fit, plan, prune
+from tokwise._gauge import History, gauge, try_gauge
+from tokwise._native import (
+    PLACEHOLDER,
+    BudgetError,
+    DoesNotFitError,
+    InputError,
+    StateError,
+    TokenizerError,
+    TokwiseError,
+)
+from tokwise._results import (
+    CacheMiss,
+    Cleared,
+    Count,
+    Fitted,
+    Gauge,
+    Outcome,
+    Plan,
+    Price,
+    Pruned,
+    Share,
+    Unavailable,
+    Usage,
+)
+from tokwise._text import count, cut, split
 from tokwise._transport import Transport, async_http_client, http_client
+from tokwise._usage import Report, usage
 from tokwise._watcher import Sent, Watcher
 
 __version__ = _native.VERSION
 __all__ = [
+    "PLACEHOLDER",
+    "ArgumentError",
+    "BudgetError",
     "CacheMiss",
+    "Catalogue",
     "Cleared",
     "Count",
+    "DoesNotFitError",
+    "Fitted",
     "Gauge",
     "History",
     "InputError",
+    "Model",
     "Outcome",
+    "Plan",
+    "Price",
+    "Prices",
     "Pruned",
     "Pruner",
+    "Rates",
     "Report",
     "Sent",
     "Share",
@@ -29,13 +66,21 @@ __all__ = [
     "TokenizerError",
     "TokwiseError",
     "Transport",
+    "Unavailable",
     "Usage",
     "Watcher",
     "async_http_client",
+    "catalogue",
     "count",
+    "cut",
+    "find_model",
+    "fit",
     "gauge",
     "http_client",
+    "plan",
     "prune",
     "savings",
+    "split",
+    "try_gauge",
     "usage",
 ]

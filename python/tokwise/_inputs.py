@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import os
 
-from tokwise import _native
+from tokwise import _arguments, _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from tokwise._types import Api, Tokenizer
+    from tokwise._frameworks import Likeness
+    from tokwise._types import Tokenizer
 
+_BESIDE_MESSAGES = ("model", "tools", "tool_choice", "response_format", "max_tokens", "max_completion_tokens")
 _MOST_ENGINES = 8
 _engines: dict[object, _native.Engine] = {}
 
 
 def engine(tokenizer: Tokenizer | None) -> _native.Engine:
     """Engines are kept, since each remembers its counts."""
+    if not (tokenizer is None or isinstance(tokenizer, str | os.PathLike) or callable(tokenizer)):
+        raise _arguments.ArgumentError("tokenizer: expected a name, the path of a tokenizer.json, or a function")
     key = tokenizer, os.environ.get("TOKWISE_MODELS") or None
     try:
         found = _engines.get(key)
@@ -50,7 +54,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"a value of type {type(value).__name__} is not JSON")
 
 
-def as_json(value: object) -> bytes:
+def as_json(argument: str, value: object) -> bytes:
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     if isinstance(value, str):
@@ -63,16 +67,15 @@ def as_json(value: object) -> bytes:
     try:
         return json.dumps(value, default=_plain, separators=(",", ":"), allow_nan=False).encode()
     except (TypeError, ValueError, RecursionError) as error:
-        raise _native.InputError(f"cannot be written as JSON: {error}") from None
+        raise _native.InputError(f"{argument}: cannot be written as JSON: {error}") from None
 
 
-def checked_host(name: str | None) -> str | None:
-    if name is not None and not _native.is_host(name):
-        import warnings
+def response_as_json(response: object) -> bytes:
+    if not isinstance(response, bytes | str | list):
+        from tokwise._frameworks import response_of
 
-        message = f"tokwise knows no host {name!r}, so any price is that of the model's maker"
-        warnings.warn(message, stacklevel=3)
-    return name
+        response = response_of(response) or response
+    return as_json("response", response)
 
 
 def _field(item: Any, name: str) -> Any:
@@ -92,34 +95,63 @@ def _key_shown_by(message: Any) -> str | None:
     return "messages" if role == "tool" or "tool_result" in kinds else None
 
 
-def _history_key(messages: list[Any] | tuple[Any, ...], api: Api | None) -> str:
+def _history_key(messages: list[Any] | tuple[Any, ...], api: str | None) -> str:
     if api is None:
         return next(filter(None, map(_key_shown_by, messages)), "messages")
     return {"gemini": "contents", "openai-responses": "input", "gemini-interactions": "input"}.get(api, "messages")
 
 
-class Body:
-    """A request as JSON, which remembers the kind that it came as."""
+def _likeness_of(messages: object) -> Likeness | None:
+    if not isinstance(messages, list | tuple) or all(type(each) is dict and "role" in each for each in messages):
+        return None
+    from tokwise._frameworks import likeness_of
 
-    def __init__(self, request: Any, api: Api | None) -> None:
-        self._given, self._key = request, None
-        if isinstance(request, list | tuple):
+    return likeness_of(list(messages))
+
+
+class Body:
+    """A request as JSON, which remembers the kind that it came as. `reading` tells the native module how to read it."""
+
+    def __init__(self, request: Any, *, api: str | None, model: str | None, host: str | None = None) -> None:
+        if api is not None:
+            api = _arguments.one_of("api", _arguments.text("api", api).lower(), _arguments.APIS)
+        self._given = request
+        self._key = None
+        beside = request if isinstance(request, dict) else {}
+        self._likeness = _likeness_of(beside.get("messages", request))
+        if self._likeness:
+            # An agent's state may hold anything else beside its messages.
+            request = {name: beside[name] for name in _BESIDE_MESSAGES if name in beside}
+            request["messages"] = self._likeness.messages
+            api = "openai-chat"
+        elif isinstance(request, list | tuple):
             self._key = _history_key(request, api)
             request = {self._key: request}
-        elif isinstance(request, dict) and request.get("config") is not None and "contents" in request:
+        elif beside.get("config") is not None and "contents" in beside:
             # Google's `config` is handed back as the object that it came as.
             self._key = "contents"
-        self.json = as_json(request)
+        self.json = as_json("request", request)
+        model = _arguments.optional("model", model, _arguments.text)
+        reading = {"api": api, "model": model, "host": host, "is_likeness": self._likeness is not None}
+        self.reading = _arguments.options_json(reading)
 
-    def like_given(self, pruned: bytes) -> Any:
+    def like_given(self, edited: bytes, dropped: list[int] | None = None) -> tuple[Any, list[int]]:
+        """The edited request. `dropped` are positions in its JSON, and come back as positions in what was given."""
+        dropped = dropped or []
         if isinstance(self._given, bytes | bytearray | memoryview):
-            return pruned
+            return edited, dropped
         if isinstance(self._given, str):
-            return self._given if pruned == self.json else pruned.decode()
+            return self._given if edited == self.json else edited.decode(), dropped
         import json
 
-        body = json.loads(pruned)
-        if self._key is None:
-            given = self._given.items() if isinstance(self._given, dict) else ()
-            return body | {key: value for key, value in given if _is_left_out(value)}
-        return {**self._given, self._key: body[self._key]} if isinstance(self._given, dict) else body[self._key]
+        body = json.loads(edited)
+        if self._likeness:
+            messages, dropped = self._likeness.restore(body["messages"], dropped)
+            return self._with_history("messages", messages), dropped
+        if self._key is not None:
+            return self._with_history(self._key, body[self._key]), dropped
+        given = self._given.items() if isinstance(self._given, dict) else ()
+        return body | {key: value for key, value in given if _is_left_out(value)}, dropped
+
+    def _with_history(self, key: str, history: list[Any]) -> Any:
+        return {**self._given, key: history} if isinstance(self._given, dict) else history

@@ -4,13 +4,15 @@ from typing import Any, final
 
 __all__ = [
     "LABEL_HEADER",
+    "PLACEHOLDER",
     "VERSION",
+    "BudgetError",
+    "DoesNotFitError",
     "Engine",
     "Exchange",
     "InputError",
     "Measurement",
     "Meter",
-    "Policy",
     "Setup",
     "StateError",
     "TokenizerError",
@@ -18,76 +20,64 @@ __all__ = [
     "book",
     "dump_plain",
     "is_host",
+    "ledger_sums",
+    "refusal",
+    "report_on_sending",
+    "report_with_response",
+    "report_with_usage",
     "run_command",
     "saving",
 ]
 
 LABEL_HEADER: str
+PLACEHOLDER: str
 VERSION: str
 
 class TokwiseError(ValueError): ...
 class InputError(TokwiseError): ...
 class TokenizerError(TokwiseError): ...
 class StateError(TokwiseError): ...
+class DoesNotFitError(TokwiseError): ...
+class BudgetError(TokwiseError): ...
 
 def dump_plain(value: object) -> bytes | None: ...
 def is_host(name: str) -> bool: ...
 def run_command(arguments: Sequence[str]) -> int: ...
 def saving(files: int, content: int, request: int, definitions: int, full_file: bool) -> tuple[int, int]: ...
 def book(credited: int, debt: int, net: int) -> tuple[int, int]: ...
-
-@final
-class Policy:
-    def __new__(
-        cls,
-        policy: str,
-        *,
-        protect: int | None = None,
-        keep_requests: int | None = None,
-        minimum: int | None = None,
-        min_turns: int | None = None,
-        keep_tools: Sequence[str] = ...,
-        risk: float | None = None,
-        window: int | None = None,
-        cache_ttl: str | None = None,
-        provider_clearing: bool = False,
-        unbound: bool = False,
-        uncached: bool = False,
-    ) -> Policy: ...
+def report_on_sending(body: bytes, reading: bytes, at: float | None) -> str: ...
+def report_with_response(report: str, response: bytes | None) -> str: ...
+def report_with_usage(report: str, usage: bytes) -> str: ...
+def refusal(path: str, message: str) -> tuple[int, list[tuple[str, str]], str]: ...
+def ledger_sums(
+    location: str, by: str | None, since: float | None, until: float | None, zone: str | None
+) -> dict[str, Any]: ...
 
 @final
 class Measurement:
-    def with_draft(self, text: str, images: Sequence[bytes | tuple[int, int]]) -> dict[str, Any]: ...
+    def with_draft(self, text: str, images: Sequence[bytes | tuple[int, int]], at: float | None) -> dict[str, Any]: ...
 
 @final
 class Engine:
     def __new__(cls, tokenizer: str | PathLike[str] | Callable[[str], int] | None, models: str | None) -> Engine: ...
     def count(self, text: str, model: str | None) -> tuple[int, str, bool]: ...
+    def cut(self, text: str, max_tokens: int, keeps_end: bool, model: str | None) -> str: ...
+    def split(self, text: str, max_tokens: int, overlap: int, model: str | None) -> list[str]: ...
     def measure(
-        self,
-        body: bytes,
-        api: str | None,
-        model: str | None,
-        host: str | None,
-        report: str | None,
-        window: int | None,
-        image_limit: int | None,
+        self, body: bytes, reading: bytes, report: str | None, window: int | None, image_limit: int | None
     ) -> Measurement: ...
     def prune(
-        self,
-        body: bytes,
-        api: str | None,
-        model: str | None,
-        host: str | None,
-        policy: Policy,
-        state: str | None,
-        at: float | None,
+        self, body: bytes, reading: bytes, settings: bytes, state: str | None, at: float | None
     ) -> tuple[bytes, dict[str, Any], str | None]: ...
+    def plan(
+        self, items: Sequence[tuple[str, str | int]], model: str, settings: bytes, state: str | None, at: float | None
+    ) -> tuple[dict[str, Any], str | None]: ...
+    def fit(
+        self, body: bytes, reading: bytes, max_tokens: int, keep_tools: Sequence[str]
+    ) -> tuple[bytes, dict[str, Any]]: ...
     def usage(self, response: bytes, model: str | None, host: str | None) -> dict[str, Any]: ...
-    @staticmethod
-    def report_on_sending(body: bytes, api: str | None, model: str | None) -> str: ...
-    @staticmethod
-    def complete_report(report: str, response: bytes | None) -> str: ...
+    def find_model(self, name: str, host: str | None) -> dict[str, Any] | None: ...
+    def catalogue(self, host: str | None) -> dict[str, Any]: ...
 
 @final
 class Exchange:
@@ -110,12 +100,13 @@ class Setup:
     def __new__(
         cls,
         engine: Engine,
-        policy: Policy,
+        settings: bytes,
         *,
-        cache: str,
+        keeps_cache: bool,
         risk_usd: float | None,
         ledger: str | None,
         labels: Sequence[str],
+        budgets: Sequence[str],
     ) -> Setup: ...
 
 @final
@@ -128,7 +119,8 @@ class Meter:
     @staticmethod
     def may_fetch(path: str) -> bool: ...
     def fetch(self, path: str) -> Exchange | None: ...
-    def let_pass(self, path: str) -> None: ...
+    def admit(self, path: str | None, labels: str, at: float | None) -> None: ...
+    def let_pass(self, path: str, labels: str) -> None: ...
     def prepare(
         self,
         body: bytes,

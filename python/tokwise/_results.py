@@ -5,7 +5,7 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from decimal import Decimal
-    from typing import Any, ClassVar
+    from typing import Any, ClassVar, Literal
 
 
 class Record:
@@ -30,6 +30,10 @@ class Record:
             return Decimal(value)
         return self._nested[name](**value) if name in self._nested else value
 
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields as the command's JSON has them, with money as decimal strings. A `body` stays as it is."""
+        return {name: value if name == "body" else _plain(value) for name, value in vars(self).items()}
+
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is read-only")
 
@@ -39,6 +43,16 @@ class Record:
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown or vars(self))
         return f"{type(self).__name__}({fields})"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Record):
+        return value.to_dict()
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value if value is None or isinstance(value, str | int | float) else f"{value:f}"
 
 
 class Count(int):
@@ -51,6 +65,9 @@ class Count(int):
     @property
     def tokens(self) -> int:
         return int(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"tokens": int(self), **vars(self)}
 
     def __repr__(self) -> str:
         left_out = f", uncounted={self.uncounted}" if self.uncounted else ""
@@ -68,10 +85,24 @@ class Share(Record):
     tokens: int
 
 
+class Price(Record):
+    """A forecast of what the input costs with the prompt cache.
+
+    `expected_usd` reads `cache_read_tokens` from the cache, which can be counted on for `warm_seconds` after the
+    previous request. Where no report tells what is there, those are None, and the price is `cold_usd`.
+    """
+
+    expected_usd: Decimal | None
+    cold_usd: Decimal | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int
+    warm_seconds: int | None
+
+
 class Gauge(Record):
     """What a request costs, how sure that is, and what could not be counted. `str` gives its label."""
 
-    known: bool
+    known: Literal[True]
     api: str
     model: str | None
     host: str | None
@@ -95,10 +126,27 @@ class Gauge(Record):
     uncounted: list[str]
     shares: list[Share]
     input_cost_usd: Decimal | None
+    price: Price
     label: str
 
     _shown = ("model", "tokens", "window", "is_estimate", "history_is_reported", "uncounted")
-    _nested = {"shares": Share}
+    _nested = {"shares": Share, "price": Price}
+
+    def __str__(self) -> str:
+        return self.label
+
+
+class Unavailable(Record):
+    """Stands in for a gauge where nobody could count."""
+
+    known: Literal[False]
+    tokens: None
+    error: str
+    label: str
+
+    @classmethod
+    def _because(cls, error: Exception) -> Unavailable:
+        return cls(known=False, tokens=None, error=str(error), label="unavailable")
 
     def __str__(self) -> str:
         return self.label
@@ -113,7 +161,7 @@ class Cleared(Record):
 
 
 class Pruned(Record):
-    """A pruned request. `body` is of the kind that was given: a dict, a list, text or bytes."""
+    """A pruned request. `body` is of the kind that was given: a dict, a list of messages, text or bytes."""
 
     body: Any
     cleared: list[Cleared]
@@ -134,6 +182,43 @@ class Pruned(Record):
         return f"Pruned({len(self.cleared)} cleared, {sizes}, reason={self.reason!r})"
 
 
+class Plan(Record):
+    """Which of your own items to replace with `PLACEHOLDER`, oldest first."""
+
+    indices: list[int]
+    reclaimed_tokens: int
+    reason: str
+    reason_code: str
+    notes: list[str]
+
+
+class Fitted(Record):
+    """A request within its budget. `body` is of the kind that was given.
+
+    `lost_reasoning` counts the answers that stay and lose their reasoning, on a prefix-bound model. `rewritten_tokens`
+    are those that a warm cache no longer has, and `rewrite_usd` is what they cost once.
+    """
+
+    body: Any
+    cleared: list[Cleared]
+    dropped_turns: int
+    dropped_messages: list[int]
+    tokens_before: int
+    tokens_after: int
+    is_estimate: bool
+    uncounted: list[str]
+    lost_reasoning: int
+    rewritten_tokens: int
+    rewrite_usd: Decimal | None
+    notes: list[str]
+
+    _nested = {"cleared": Cleared}
+
+    def __repr__(self) -> str:
+        sizes = f"tokens_before={self.tokens_before}, tokens_after={self.tokens_after}"
+        return f"Fitted({len(self.cleared)} cleared, dropped_turns={self.dropped_turns}, {sizes})"
+
+
 class Usage(Record):
     """What a provider reported. The cache figures are parts of the input, and reasoning of the output.
 
@@ -147,6 +232,8 @@ class Usage(Record):
     input_tokens: int | None
     cache_read_tokens: int | None
     cache_write_tokens: int | None
+    cache_write_long_tokens: int | None
+    prompt_tokens: int | None
     output_tokens: int | None
     reasoning_tokens: int | None
     cost_usd: Decimal | None

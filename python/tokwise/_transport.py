@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from tokwise import _callback, _keepalive, _live, _native
+from tokwise import _arguments, _callback, _keepalive, _live, _native
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
     from tokwise._pinger import Pinger
     from tokwise._results import Outcome
-    from tokwise._types import CacheMode, PolicyName, Settings, Tokenizer
+    from tokwise._types import Budget, CacheMode, PolicyName, Settings, Tokenizer
+
+    # It serves as the transport of either library, whose base classes cannot be imported here.
+    _AnyTransport = Any
+else:
+    _AnyTransport = object
 
 # After these errors of httpx the provider has not seen the request. After any other it may bill it.
 _NOT_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol", "LocalProtocolError")
@@ -32,10 +37,11 @@ _ABOUT_THE_OLD_BODY = (
 )
 
 
-class Transport:
+class Transport(_AnyTransport):  # type: ignore[misc]
     """Measures and prunes each request, and books it. One object serves sync and async clients.
 
     `cache="auto"` keeps Claude's prompt cache warm, with pings from a thread of its own until it is closed.
+    `budget` is dollars, such as 5, "20/day" or "user=*:1/day", or a list of those. Past one, the answer is a 402.
     `ledger` is a path or URL, True for the one that the command uses, or False for none.
     `on_outcome`, sync or async, is called when a request or ping is booked; `last` holds the latest that was no ping.
     `transport` sends the requests; by default a plain client does, with the environment's proxies.
@@ -47,6 +53,7 @@ class Transport:
         *,
         cache: CacheMode = "off",
         risk_usd: float | None = None,
+        budget: Budget | None = None,
         ledger: str | os.PathLike[str] | bool = True,
         labels: Mapping[str, str] | None = None,
         tokenizer: Tokenizer | None = None,
@@ -56,9 +63,9 @@ class Transport:
     ) -> None:
         import threading
 
-        rule = _native.Policy(policy, **settings)
+        rule = _arguments.policy_json(policy, settings)
         self._setup = _live.setup(
-            rule, cache=cache, risk_usd=risk_usd, ledger=ledger, labels=labels, tokenizer=tokenizer
+            rule, cache=cache, risk_usd=risk_usd, budget=budget, ledger=ledger, labels=labels, tokenizer=tokenizer
         )
         # The pings' thread has no event loop, so it cannot use a transport that is async alone.
         self._can_ping = cache == "auto" and (transport is None or hasattr(transport, "handle_request"))
@@ -114,6 +121,8 @@ class Transport:
             headers.pop(_native.LABEL_HEADER, None)
 
         path = request.url.path
+        if request.method == "POST":
+            _live.admit(self._meter(), path, labels)
         exchange = None
         if body is not None:
             exchange = self._meter().prepare(
@@ -129,7 +138,7 @@ class Transport:
         elif _native.Meter.may_fetch(path):
             exchange = self._meter().fetch(path)
         elif request.method == "POST":
-            self._meter().let_pass(path)
+            self._meter().let_pass(path, labels)
             _live.log_notices(self._meter())
 
         betas = headers.get_list("anthropic-beta", split_commas=True)
@@ -250,6 +259,18 @@ class Transport:
             raise
 
     def handle_request(self, request: Any) -> Any:
+        try:
+            return self._handle(request)
+        except _native.BudgetError as error:
+            return _refusal(request, error)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        try:
+            return await self._handle_async(request)
+        except _native.BudgetError as error:
+            return _refusal(request, error)
+
+    def _handle(self, request: Any) -> Any:
         body = request.read() if _generates(request) else None
         outgoing, exchange = self._prepare(request, body)
         response = self._send(outgoing, exchange)
@@ -258,7 +279,7 @@ class Transport:
         response.close()
         return self._send(*self._prepare(request, body))
 
-    async def handle_async_request(self, request: Any) -> Any:
+    async def _handle_async(self, request: Any) -> Any:
         from anyio import to_thread
 
         if not _generates(request):
@@ -311,6 +332,12 @@ def _library(value: object) -> Any:
 
 def _generates(request: Any) -> bool:
     return request.method == "POST" and _native.Meter.reads(request.url.path)
+
+
+def _refusal(request: Any, error: Exception) -> Any:
+    """An SDK would take an exception for a broken connection, and would try again."""
+    status, headers, body = _native.refusal(request.url.path, str(error))
+    return _library(request).Response(status, headers=headers, content=body.encode())
 
 
 def _note_failure(error: BaseException, request: Any, exchange: _native.Exchange | None) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tokwise import _live, _native
+from tokwise import _arguments, _live, _native
 from tokwise._inputs import as_json
 
 TYPE_CHECKING = False
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from tokwise._results import Outcome
-    from tokwise._types import CacheMode, PolicyName, Settings, Tokenizer
+    from tokwise._types import Budget, CacheMode, PolicyName, Settings, Tokenizer
 
 
 class Sent:
@@ -37,8 +37,8 @@ class Sent:
         """Books the response, which may be an event stream. None where the request was refused or could not be read."""
         if self._exchange is None:
             return None
-        body = as_json(response)
-        self._exchange.begin(status, "")
+        body = as_json("response", response)
+        self._exchange.begin(min(_arguments.whole_number("status", status), 999), "")
         self._exchange.feed(body)
         return _live.book(self._meter, self._exchange)
 
@@ -69,6 +69,7 @@ class Watcher:
         *,
         cache: CacheMode = "off",
         risk_usd: float | None = None,
+        budget: Budget | None = None,
         ledger: str | PathLike[str] | bool = True,
         labels: Mapping[str, str] | None = None,
         tokenizer: Tokenizer | None = None,
@@ -76,8 +77,10 @@ class Watcher:
     ) -> None:
         import weakref
 
-        rule = _native.Policy(policy, **settings)
-        setup = _live.setup(rule, cache=cache, risk_usd=risk_usd, ledger=ledger, labels=labels, tokenizer=tokenizer)
+        rule = _arguments.policy_json(policy, settings)
+        setup = _live.setup(
+            rule, cache=cache, risk_usd=risk_usd, budget=budget, ledger=ledger, labels=labels, tokenizer=tokenizer
+        )
         self._meter = _native.Meter(setup)
         self._clock = _Clock()
         self._sent: weakref.WeakSet[Sent] = weakref.WeakSet()
@@ -90,10 +93,15 @@ class Watcher:
 
         A remedy that fails is stopped for the host in `url`. `model` is for an API that names it in the URL.
         Pass `has_api_key=False` for a subscription's login, or if you will send no pings.
+        It raises `BudgetError` where a budget is spent.
         """
-        written = as_json(body)
+        written = as_json("body", body)
         second = self._clock.read(at)
-        exchange = self._meter.prepare_body(written, model=model, url=url, has_api_key=has_api_key, at=second)
+        _live.admit(self._meter, None, at=second)
+        name = _arguments.optional("model", model, _arguments.text)
+        exchange = self._meter.prepare_body(
+            written, model=name, url=_arguments.text("url", url), has_api_key=bool(has_api_key), at=second
+        )
         _live.log_notices(self._meter)
         sent = Sent(self._meter, exchange, written)
         self._sent.add(sent)
@@ -132,8 +140,10 @@ class _Clock:
     latest = 0.0
 
     def read(self, moment: datetime) -> float:
-        if moment.utcoffset() is None:
-            raise ValueError("at: expected a datetime with a time zone, such as datetime.now(timezone.utc)")
+        if not hasattr(moment, "utcoffset") or moment.utcoffset() is None:
+            raise _arguments.ArgumentError(
+                "at: expected a datetime with a time zone, such as datetime.now(timezone.utc)"
+            )
         self.latest = max(self.latest, moment.timestamp())
         return moment.timestamp()
 

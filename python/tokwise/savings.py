@@ -1,4 +1,4 @@
-"""The arithmetic of honest savings, for the author of an MCP server. All figures are tokens.
+"""The `sums` of a ledger; and for the author of an MCP server, the arithmetic of honest savings in tokens.
 
 >>> run, balance = Run(resident_definition_tokens=1500), Balance()
 >>> for _ in range(2):
@@ -8,9 +8,11 @@ Balance(credited=860, debt=0)
 """
 
 from tokwise import _native
+from tokwise._arguments import ArgumentError, whole_number
 from tokwise._results import Record
+from tokwise._sums import Measured, Modelled, Remedy, Sums, sums
 
-__all__ = ["Balance", "Run", "Saving"]
+__all__ = ["Balance", "Measured", "Modelled", "Remedy", "Run", "Saving", "Sums", "sums"]
 
 
 class Saving(Record):
@@ -25,14 +27,20 @@ class Run:
     """One run of a server, whose first call pays for the tool definitions that are loaded up front."""
 
     def __init__(self, resident_definition_tokens: int = 0) -> None:
-        self._unpaid = resident_definition_tokens
+        self._unpaid = whole_number("resident_definition_tokens", resident_definition_tokens)
 
     def saving(self, *, file_tokens: int, content_tokens: int, request_tokens: int, full_file: bool = False) -> Saving:
         """`request_tokens` is the tool's name and its compact arguments.
 
         The files count for at most 4 times the content, unless the tool always returns a `full_file`.
         """
-        before, after = _native.saving(file_tokens, content_tokens, request_tokens, self._unpaid, full_file)
+        before, after = _native.saving(
+            whole_number("file_tokens", file_tokens),
+            whole_number("content_tokens", content_tokens),
+            whole_number("request_tokens", request_tokens),
+            self._unpaid,
+            bool(full_file),
+        )
         self._unpaid = 0
         return Saving(before=before, after=after, net=before - after)
 
@@ -41,10 +49,13 @@ class Balance:
     """A shortfall becomes debt, which later surplus pays off before anything is credited."""
 
     def __init__(self, credited: int = 0, debt: int = 0) -> None:
-        self.credited, self.debt = credited, debt
+        self.credited = whole_number("credited", credited)
+        self.debt = whole_number("debt", debt)
 
     def book(self, net: int) -> int:
         """Books a signed saving, and returns how much of it is credited."""
+        if not hasattr(net, "__index__"):
+            raise ArgumentError("net: expected a whole number")
         before = self.credited
         self.credited, self.debt = _native.book(self.credited, self.debt, net)
         return self.credited - before

@@ -1,5 +1,6 @@
 //! Errors and results, as Python sees them.
 
+use jiff::Timestamp;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
@@ -20,13 +21,44 @@ create_exception!(
     TokwiseError,
     "A stored state or report is damaged, or is from a newer release."
 );
+create_exception!(
+    tokwise,
+    DoesNotFitError,
+    TokwiseError,
+    "What must stay of a request or a text has more tokens than were allowed."
+);
+create_exception!(tokwise, BudgetError, TokwiseError, "A budget of dollars is spent.");
 
 pub fn raise(error: tokwise::Error) -> PyErr {
     match error {
         tokwise::Error::Tokenizer { .. } => TokenizerError::new_err(error.to_string()),
         tokwise::Error::Stored(_) => stored(error),
+        tokwise::Error::DoesNotFit { .. } => DoesNotFitError::new_err(error.to_string()),
         _ => InputError::new_err(error.to_string()),
     }
+}
+
+/// The same, for an error that may be about the JSON in this argument.
+pub fn raise_about(argument: &str) -> impl Fn(tokwise::Error) -> PyErr {
+    move |error| match error {
+        tokwise::Error::Syntax { .. } | tokwise::Error::Shape { .. } => wrong(argument, error),
+        other => raise(other),
+    }
+}
+
+pub fn wrong(argument: &str, cause: impl std::fmt::Display) -> PyErr {
+    InputError::new_err(format!("{argument}: {cause}"))
+}
+
+/// Reads options that `python/tokwise` has checked and written as JSON.
+pub fn options<T: serde::de::DeserializeOwned>(json: &[u8]) -> PyResult<T> {
+    serde_json::from_slice(json).map_err(|error| wrong("options", error))
+}
+
+/// `seconds` are those since 1970, and `None` is now.
+pub fn moment(seconds: Option<f64>) -> PyResult<Timestamp> {
+    let stated = seconds.map(|seconds| Timestamp::from_microsecond((seconds * 1e6).round() as i64));
+    stated.unwrap_or_else(|| Ok(Timestamp::now())).map_err(|error| wrong("at", error))
 }
 
 pub fn stored(error: impl ToString) -> PyErr {

@@ -1,18 +1,21 @@
-//! Counting, the gauge, pruning and usage.
+//! Counting, the gauge, pruning, fitting, usage and the catalogue. `reading` and `settings` are options as JSON.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use jiff::Timestamp;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use tokwise::cache::Lifetime;
-use tokwise::prune::{Options, Reason, State};
-use tokwise::results::{Priced, PruneReport, Served, UsageLine};
-use tokwise::{Api, Encoding, Image, Report, Request, Tokenizer, Tokwise, Usage, UsageReading};
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::PyString;
+use serde_json::json;
+use tokwise::bindings::{Reading, Settings};
+use tokwise::prune::{Item, Kind, Options, Reason, State};
+use tokwise::results::{Listing, Priced, PruneReport, Served, UsageLine, with_hint};
+use tokwise::{Image, Tokenizer, Tokwise, UsageReading, fit, pieces};
 use tokwise_cli::setup::{CatalogueFile, load_tokenizer, today};
 
-use crate::convert::{InputError, plain, raise, stored};
+use crate::convert::{InputError, moment, options, plain, raise, raise_about, stored, wrong};
+use crate::reports;
 
 /// A Python function from a text to its number of tokens.
 struct Callable(Py<PyAny>, String);
@@ -30,21 +33,42 @@ impl Tokenizer for Callable {
 #[pyclass(frozen, module = "tokwise._native")]
 pub struct Engine {
     pub tokwise: Tokwise,
-    chosen: Option<Arc<dyn Tokenizer>>,
 }
 
-fn parse<'a>(body: &'a [u8], api: Option<&str>, served: Served<'a>) -> PyResult<Request<'a>> {
-    let api = api.map(str::parse::<Api>).transpose().map_err(|cause| PyValueError::new_err(format!("api: {cause}")))?;
-    let mut request = Request::parse_as(body, api).map_err(raise)?;
-    served.model.into_iter().for_each(|model| request.set_model(model));
-    served.host.into_iter().for_each(|host| request.set_host(host));
-    Ok(request)
+/// The content of an item that a policy plans for.
+#[derive(FromPyObject)]
+enum Size {
+    Text(PyBackedStr),
+    Tokens(u64),
 }
 
-/// `seconds` are those since 1970, and `None` is now.
-pub fn moment(seconds: Option<f64>) -> PyResult<Timestamp> {
-    let stated = seconds.map(|seconds| Timestamp::from_microsecond((seconds * 1e6).round() as i64));
-    stated.unwrap_or_else(|| Ok(Timestamp::now())).map_err(|error| PyValueError::new_err(error.to_string()))
+fn item<'a>(kind: &str, size: &'a Size) -> PyResult<Item<'a>> {
+    let kind = match kind {
+        "preamble" => Kind::Preamble,
+        "user" => Kind::UserTurn,
+        "answer" => Kind::Answer,
+        "call" => Kind::Call,
+        "result" => Kind::Result,
+        "kept-result" => Kind::KeptResult,
+        "other" => Kind::Other,
+        _ => return Err(wrong("items", "a kind is preamble, user, answer, call, result, kept-result or other")),
+    };
+    Ok(match size {
+        Size::Text(text) => Item::text(kind, text),
+        Size::Tokens(tokens) => Item::sized(kind, *tokens),
+    })
+}
+
+/// An empty text is a new state.
+fn read_state(json: Option<&str>) -> PyResult<Option<State>> {
+    let read = |json: &str| if json.is_empty() { Ok(State::new()) } else { State::from_json(json.as_bytes()) };
+    json.map(read).transpose().map_err(|error| stored(format!("state: {error}")))
+}
+
+fn policy(settings: &[u8], at: Option<f64>) -> PyResult<Options> {
+    let mut policy = options::<Settings>(settings)?.into_options();
+    policy.at = moment(at)?;
+    Ok(policy)
 }
 
 /// The keywords that bear on a reason for clearing nothing.
@@ -77,45 +101,59 @@ impl Engine {
             }
             None => None,
         };
-        Ok(Self { tokwise: chosen.iter().cloned().fold(tokwise, Tokwise::with_tokenizer), chosen })
+        Ok(Self { tokwise: chosen.into_iter().fold(tokwise, Tokwise::with_tokenizer) })
     }
 
-    fn count(
-        &self,
-        py: Python,
-        text: &Bound<pyo3::types::PyString>,
-        model: Option<&str>,
-    ) -> PyResult<(u64, String, bool)> {
+    fn count(&self, py: Python, text: &Bound<PyString>, model: Option<&str>) -> PyResult<(u64, String, bool)> {
         let text = text.to_string_lossy();
-        let (tokenizer, is_estimate) =
-            match (model, self.chosen.clone().unwrap_or_else(|| Arc::new(Encoding::O200kBase))) {
-                (Some(_), _) => {
-                    self.tokwise.tokenizer_for(&self.tokwise.catalogue().resolve(model, None)).map_err(raise)?
-                }
-                (None, tokenizer) => (tokenizer.clone(), !tokenizer.is_exact()),
-            };
+        let (tokenizer, is_estimate) = self.tokwise.tokenizer_for_text(model).map_err(raise)?;
         let tokens = py
             .detach(|| tokenizer.count(&text))
             .map_err(|cause| raise(tokwise::Error::tokenizer(tokenizer.name(), cause)))?;
         Ok((tokens, tokenizer.name().into(), is_estimate))
     }
 
-    #[expect(clippy::too_many_arguments, reason = "they are keywords on the Python side")]
+    fn cut(
+        &self,
+        py: Python,
+        text: &Bound<PyString>,
+        max_tokens: u64,
+        keeps_end: bool,
+        model: Option<&str>,
+    ) -> PyResult<String> {
+        let text = text.to_string_lossy();
+        let (tokenizer, _) = self.tokwise.tokenizer_for_text(model).map_err(raise)?;
+        let cut = if keeps_end { pieces::end } else { pieces::start };
+        Ok(py.detach(|| cut(&text, max_tokens, &*tokenizer)).map_err(raise)?.text.into())
+    }
+
+    fn split(
+        &self,
+        py: Python,
+        text: &Bound<PyString>,
+        max_tokens: u64,
+        overlap: u64,
+        model: Option<&str>,
+    ) -> PyResult<Vec<String>> {
+        let text = text.to_string_lossy();
+        let (tokenizer, _) = self.tokwise.tokenizer_for_text(model).map_err(raise)?;
+        let pieces = py.detach(|| pieces::split(&text, max_tokens, overlap, &*tokenizer)).map_err(raise)?;
+        Ok(pieces.into_iter().map(|piece| piece.text.into()).collect())
+    }
+
     fn measure(
         &self,
         py: Python,
         body: &[u8],
-        api: Option<&str>,
-        model: Option<&str>,
-        host: Option<&str>,
+        reading: &[u8],
         report: Option<&str>,
         window: Option<u64>,
         image_limit: Option<u64>,
     ) -> PyResult<Measurement> {
-        let report: Option<Report> = report.map(serde_json::from_str).transpose().map_err(stored)?;
-        let mut history = py.detach(|| {
-            self.tokwise.measure(&*parse(body, api, Served { model, host })?, report.as_ref()).map_err(raise)
-        })?;
+        let reading: Reading = options(reading)?;
+        let report = report.map(reports::read).transpose()?;
+        let measure = || self.tokwise.measure(&*reading.parse(body)?, report.as_ref());
+        let mut history = py.detach(measure).map_err(raise_about("request"))?;
         if let Some(window) = window {
             history = history.with_window(window);
         }
@@ -126,30 +164,75 @@ impl Engine {
     }
 
     /// Returns the body, the report and the new state.
-    #[expect(clippy::too_many_arguments, reason = "they are keywords on the Python side")]
     fn prune<'py>(
         &self,
         py: Python<'py>,
         body: &[u8],
-        api: Option<&str>,
-        model: Option<&str>,
-        host: Option<&str>,
-        policy: &Policy,
+        reading: &[u8],
+        settings: &[u8],
         state: Option<&str>,
         at: Option<f64>,
     ) -> PyResult<(Vec<u8>, Bound<'py, PyAny>, Option<String>)> {
-        let read = |json: &str| if json.is_empty() { Ok(State::new()) } else { State::from_json(json.as_bytes()) };
-        let mut state = state.map(read).transpose().map_err(stored)?;
-        let mut options = policy.0.clone();
-        options.at = moment(at)?;
-        let (body, report) = py.detach(|| -> PyResult<_> {
-            let request = parse(body, api, Served { model, host })?;
-            let pruned = self.tokwise.prune(&request, &options, state.as_mut()).map_err(raise)?;
-            let report = PruneReport::new(&self.tokwise, &request, &pruned).map_err(raise)?;
-            let report = report.with_hint(hint(pruned.plan.reason()));
+        let reading: Reading = options(reading)?;
+        let policy = policy(settings, at)?;
+        let mut state = read_state(state)?;
+        let prune = || {
+            let request = reading.parse(body)?;
+            let pruned = self.tokwise.prune(&request, &policy, state.as_mut())?;
+            let report = PruneReport::new(&self.tokwise, &request, &pruned)?.with_hint(hint(pruned.plan.reason()));
             Ok((pruned.body.into_owned(), report))
-        })?;
+        };
+        let (body, report) = py.detach(prune).map_err(raise_about("request"))?;
         Ok((body, plain(py, &report)?, state.map(|state| state.to_json())))
+    }
+
+    /// Returns the plan and the new state.
+    fn plan<'py>(
+        &self,
+        py: Python<'py>,
+        items: Vec<(String, Size)>,
+        model: &str,
+        settings: &[u8],
+        state: Option<&str>,
+        at: Option<f64>,
+    ) -> PyResult<(Bound<'py, PyAny>, Option<String>)> {
+        let items: Vec<Item> = items.iter().map(|(kind, size)| item(kind, size)).collect::<PyResult<_>>()?;
+        let policy = policy(settings, at)?;
+        let mut state = read_state(state)?;
+        let plan = || {
+            let plan = self.tokwise.plan(model, &items, &policy, state.as_mut())?;
+            Ok(json!({
+                "indices": plan.indices(),
+                "reclaimed_tokens": plan.reclaimed_tokens()?,
+                "reason": with_hint(plan.reason().to_string(), hint(plan.reason())),
+                "reason_code": plan.reason().code(),
+                "notes": plan.notes(),
+            }))
+        };
+        let fields = py.detach(plan).map_err(raise)?;
+        Ok((plain(py, &fields)?, state.map(|state| state.to_json())))
+    }
+
+    /// Returns the body and the report.
+    fn fit<'py>(
+        &self,
+        py: Python<'py>,
+        body: &[u8],
+        reading: &[u8],
+        max_tokens: u64,
+        keep_tools: Vec<String>,
+    ) -> PyResult<(Vec<u8>, Bound<'py, PyAny>)> {
+        let reading: Reading = options(reading)?;
+        let mut budget = fit::Options::new(max_tokens);
+        budget.keep_tools = keep_tools;
+        budget.at = Some(Timestamp::now());
+        let fit = || {
+            let request = reading.parse(body)?;
+            let fitted = self.tokwise.fit(&request, &budget)?;
+            Ok((fitted.body.to_vec(), json!(fitted)))
+        };
+        let (body, report) = py.detach(fit).map_err(raise_about("request"))?;
+        Ok((body, plain(py, &report)?))
     }
 
     fn usage<'py>(
@@ -159,24 +242,16 @@ impl Engine {
         model: Option<&str>,
         host: Option<&str>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let reading = py.detach(|| UsageReading::of(response)).map_err(raise)?;
+        let reading = py.detach(|| UsageReading::of(response)).map_err(raise_about("response"))?;
         plain(py, &UsageLine::new(reading, Served { model, host }, self.tokwise.catalogue(), today()))
     }
 
-    #[staticmethod]
-    fn report_on_sending(py: Python, body: &[u8], api: Option<&str>, model: Option<&str>) -> PyResult<String> {
-        py.detach(|| {
-            serde_json::to_string(&Report::on_sending(&*parse(body, api, Served { model, host: None })?))
-                .map_err(stored)
-        })
+    fn find_model<'py>(&self, py: Python<'py>, name: &str, host: Option<&str>) -> PyResult<Bound<'py, PyAny>> {
+        plain(py, &self.tokwise.catalogue().find_on(host, name))
     }
 
-    /// Without a response it only checks the report.
-    #[staticmethod]
-    fn complete_report(report: &str, response: Option<&[u8]>) -> PyResult<String> {
-        let usage = response.map(Usage::parse).transpose().map_err(raise)?.flatten();
-        serde_json::to_string(&usage.iter().fold(serde_json::from_str(report).map_err(stored)?, Report::with_usage))
-            .map_err(stored)
+    fn catalogue<'py>(&self, py: Python<'py>, host: Option<&str>) -> PyResult<Bound<'py, PyAny>> {
+        plain(py, &Listing::of(self.tokwise.catalogue(), host))
     }
 }
 
@@ -190,72 +265,24 @@ impl Measurement {
     fn with_draft<'py>(
         &self,
         py: Python<'py>,
-        text: &Bound<pyo3::types::PyString>,
+        text: &Bound<PyString>,
         images: Vec<Bound<'py, PyAny>>,
+        at: Option<f64>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let image = |image: &Bound<PyAny>| match image.extract::<&[u8]>() {
             Ok(file) => Ok(Image::from_file(file).unwrap_or(Image::unknown())),
-            Err(_) => image.extract().map(|(width, height)| Image::sized(width, height)),
+            Err(_) => image
+                .extract()
+                .map(|(width, height)| Image::sized(width, height))
+                .map_err(|_| wrong("images", "expected a file's bytes, or a width and a height")),
         };
         let text = text.to_string_lossy();
         let images = images.iter().map(image).collect::<PyResult<Vec<_>>>()?;
+        let at = moment(at)?;
         let priced = py.detach(|| {
             let history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
-            Ok(Priced::new(history.with_draft(&text, &images)?, history.model(), None, today()))
+            Ok(Priced::new(history.with_draft(&text, &images)?, &history, None, at))
         });
         plain(py, &priced.map_err(raise)?)
-    }
-}
-
-#[pyclass(frozen, module = "tokwise._native")]
-pub struct Policy(pub Options);
-
-#[pymethods]
-impl Policy {
-    #[new]
-    #[pyo3(signature = (policy, *, protect=None, keep_requests=None, minimum=None, min_turns=None, keep_tools=Vec::new(), risk=None, window=None, cache_ttl=None, provider_clearing=false, unbound=false, uncached=false))]
-    #[expect(clippy::too_many_arguments, reason = "they are keywords on the Python side")]
-    fn new(
-        policy: &str,
-        protect: Option<u64>,
-        keep_requests: Option<usize>,
-        minimum: Option<u64>,
-        min_turns: Option<usize>,
-        keep_tools: Vec<String>,
-        risk: Option<f64>,
-        window: Option<u64>,
-        cache_ttl: Option<&str>,
-        provider_clearing: bool,
-        unbound: bool,
-        uncached: bool,
-    ) -> PyResult<Self> {
-        let mut options = match policy {
-            "off" => Options::off(),
-            "threshold" => Options::threshold(),
-            "auto" => Options::auto(Timestamp::UNIX_EPOCH),
-            _ => return Err(PyValueError::new_err("policy: expected 'off', 'threshold' or 'auto'")),
-        };
-        options.mark_lifetime = match cache_ttl {
-            None => None,
-            Some("1h") => Some(Lifetime::Long),
-            Some("5m") => Some(Lifetime::Short),
-            Some(_) => return Err(PyValueError::new_err("cache_ttl: expected '1h' or '5m'")),
-        };
-        if risk.is_some_and(|risk| !(risk.is_finite() && risk >= 0.0)) {
-            return Err(PyValueError::new_err("risk: expected a percentage of 0 or more"));
-        }
-        options.protect = protect.unwrap_or(options.protect);
-        options.keep_requests = keep_requests.unwrap_or(options.keep_requests);
-        options.minimum = minimum.unwrap_or(options.minimum);
-        options.min_turns = min_turns.unwrap_or(options.min_turns);
-        options.risk_percent = risk.unwrap_or(options.risk_percent);
-        options.keep_tools = keep_tools;
-        options.window = window;
-        options.provider_clearing = provider_clearing;
-        options.unbound = unbound;
-        if uncached {
-            options.lifetime = Lifetime::None;
-        }
-        Ok(Self(options))
     }
 }

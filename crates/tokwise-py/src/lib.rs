@@ -1,9 +1,11 @@
 //! The native half of the Python package. `python/tokwise` turns what users hold into bytes, and these plain
 //! values into typed objects. Nothing here holds the GIL while it counts.
 
+mod books;
 mod convert;
 mod engine;
 mod live;
+mod reports;
 
 use pyo3::prelude::*;
 
@@ -15,17 +17,26 @@ mod _native {
     use tokwise::savings::{Balance, Baseline, Run, ToolCall};
 
     #[pymodule_export]
-    use crate::convert::{InputError, StateError, TokenizerError, TokwiseError, dump_plain};
+    use crate::books::ledger_sums;
     #[pymodule_export]
-    use crate::engine::{Engine, Measurement, Policy};
+    use crate::convert::{
+        BudgetError, DoesNotFitError, InputError, StateError, TokenizerError, TokwiseError, dump_plain,
+    };
     #[pymodule_export]
-    use crate::live::{Exchange, Meter, Setup};
+    use crate::engine::{Engine, Measurement};
+    #[pymodule_export]
+    use crate::live::{Exchange, Meter, Setup, refusal};
+    #[pymodule_export]
+    use crate::reports::{report_on_sending, report_with_response, report_with_usage};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
-    const LABEL_HEADER: &str = tokwise_meter::LABEL_HEADER;
+    const LABEL_HEADER: &str = tokwise::traffic::LABEL_HEADER;
+
+    #[pymodule_export]
+    const PLACEHOLDER: &str = tokwise::prune::PLACEHOLDER;
 
     #[pyfunction]
     fn is_host(name: &str) -> bool {

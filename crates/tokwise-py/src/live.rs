@@ -4,20 +4,20 @@ use std::ffi::OsString;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use jiff::Timestamp;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use serde_json::{Value, json};
+use serde_json::Value;
+use tokwise::bindings::{Settings, answered_fields, note_reason, unreported_fields};
+use tokwise::budget::{Budget, OverBudget};
 use tokwise::prune::{PROVIDER_CLEARING_BETA, Reason};
-use tokwise::results::with_hint;
-use tokwise::results::{NO_USAGE, UsageLine};
 use tokwise::watch::Watcher;
-use tokwise::{Tokwise, keep, prune};
+use tokwise::{Api, Tokwise, keep, prune, traffic};
 use tokwise_ledger::{Labels, Ledger, Writer};
-use tokwise_meter::{Answer, Envelope, Event, Incoming, Prepared, Settled, Unpruned, Unreported};
+use tokwise_meter::{Allowance, Answer, Envelope, Event, Incoming, Prepared, Settled, Unpruned};
 
-use crate::convert::{InputError, plain};
-use crate::engine::{Engine, Policy, hint, moment};
+use crate::books;
+use crate::convert::{BudgetError, moment, options, plain, wrong};
+use crate::engine::{Engine, hint};
 
 /// A name and a value.
 type Header = (Vec<u8>, Vec<u8>);
@@ -40,6 +40,10 @@ pub struct Setup {
     keeping: keep::Options,
     ledger: Option<OsString>,
     labels: Labels,
+    budgets: Vec<Budget>,
+    /// It outlives a meter, so that closing a transport and using it again does not refill its budgets.
+    allowance: Option<Arc<Allowance>>,
+    process: u32,
 }
 
 /// One request or ping that is under way.
@@ -65,36 +69,52 @@ pub struct Exchange {
 impl Setup {
     /// An empty `ledger` is the usual one.
     #[new]
-    #[pyo3(signature = (engine, policy, *, cache, risk_usd, ledger, labels))]
+    #[pyo3(signature = (engine, settings, *, keeps_cache, risk_usd, ledger, labels, budgets))]
     fn new(
         engine: &Engine,
-        policy: &Policy,
-        cache: &str,
+        settings: &[u8],
+        keeps_cache: bool,
         risk_usd: Option<f64>,
         ledger: Option<OsString>,
         labels: Vec<String>,
+        budgets: Vec<String>,
     ) -> PyResult<Self> {
-        let mut keeping = match cache {
-            "off" => keep::Options::off(),
-            "auto" => keep::Options::auto(),
-            _ => return Err(PyValueError::new_err("cache: expected 'off' or 'auto'")),
-        };
+        let mut keeping = if keeps_cache { keep::Options::auto() } else { keep::Options::off() };
         keeping.risk_usd = risk_usd.unwrap_or(keeping.risk_usd);
-        if !(keeping.risk_usd.is_finite() && keeping.risk_usd >= 0.0) {
-            return Err(PyValueError::new_err("risk_usd: expected 0 dollars or more"));
-        }
         let mut all = Labels::default();
-        labels.iter().try_for_each(|label| all.add(label)).map_err(PyValueError::new_err)?;
-        let setup = Self { tokwise: engine.tokwise.clone(), options: policy.0.clone(), keeping, ledger, labels: all };
+        labels.iter().try_for_each(|label| all.add(label)).map_err(|cause| wrong("labels", cause))?;
+        let budgets: Result<Vec<Budget>, _> = budgets.iter().map(|budget| budget.parse()).collect();
+        let budgets = budgets.map_err(|cause| wrong("budget", cause))?;
+        let setup = Self {
+            tokwise: engine.tokwise.clone(),
+            options: options::<Settings>(settings)?.into_options(),
+            keeping,
+            ledger,
+            labels: all,
+            allowance: Allowance::of(budgets.clone()),
+            budgets,
+            process: std::process::id(),
+        };
         setup.ledger().map(|_| setup)
     }
 }
 
 impl Setup {
     fn ledger(&self) -> PyResult<Option<Ledger>> {
-        let ledger = self.ledger.as_ref().map(|name| if name.is_empty() { Ledger::usual() } else { Ledger::at(name) });
-        ledger.transpose().map_err(|error| InputError::new_err(error.to_string()))
+        self.ledger.as_deref().map(books::open).transpose()
     }
+
+    /// A forked child gets one of its own, or it would take its siblings' entries for counted already.
+    fn allowance(&self) -> Option<Arc<Allowance>> {
+        if self.process == std::process::id() { self.allowance.clone() } else { Allowance::of(self.budgets.clone()) }
+    }
+}
+
+/// The status, the headers and the body with which a call to this path is refused for its budget.
+#[pyfunction]
+pub fn refusal(path: &str, message: String) -> (u16, Vec<(&'static str, &'static str)>, String) {
+    let body = OverBudget(message).body(traffic::api_of_call(path).unwrap_or(Api::OpenAiChat));
+    (OverBudget::STATUS, OverBudget::HEADERS.into(), body)
 }
 
 #[pymethods]
@@ -110,32 +130,42 @@ impl Meter {
         let watcher = ledger.iter().fold(watcher, |watcher, ledger| watcher.with_store(Arc::new(ledger.clone())));
         let meter = tokwise_meter::Meter::new(watcher, ledger.map(|ledger| Writer::start(ledger, None, note.clone())));
         let listener = move |event: &Event| warning(event).iter().for_each(|text| note(text));
-        let meter = meter.with_listener(Arc::new(listener)).into();
+        let meter = meter.with_allowance(setup.allowance()).with_listener(Arc::new(listener)).into();
         Ok(Self { meter, process: std::process::id(), labels: setup.labels.clone(), notices })
     }
 
     #[staticmethod]
     fn reads(path: &str) -> bool {
-        tokwise_meter::metered_api(path).is_some()
+        traffic::metered_api(path).is_some()
     }
 
     /// Whether a request to this path may fetch an answer that ran in the background.
     #[staticmethod]
     fn may_fetch(path: &str) -> bool {
-        tokwise_meter::answer_asked_for(path).is_some()
+        traffic::answer_asked_for(path).is_some()
     }
 
     fn fetch(&self, path: &str) -> Option<Exchange> {
-        tokwise_meter::answer_asked_for(path).map(|id| self.exchange(Prepared::fetching(id), None))
+        traffic::answer_asked_for(path).map(|id| self.exchange(Prepared::fetching(id), None))
     }
 
     #[staticmethod]
     fn is_signed(authorization: &str, signature_input: &str, query: &str) -> bool {
-        tokwise_meter::is_signed(authorization, signature_input, query)
+        traffic::is_signed(authorization, signature_input, query)
     }
 
-    fn let_pass(&self, path: &str) {
-        self.meter.let_pass(path);
+    /// Raises where a POST to this path calls a model, and a budget is spent. `None` is the path of any such call.
+    fn admit(&self, py: Python, path: Option<&str>, labels: &str, at: Option<f64>) -> PyResult<()> {
+        if path.is_some_and(|path| traffic::api_of_call(path).is_none()) {
+            return Ok(());
+        }
+        let labels = self.meter.labels_with(&self.labels, labels);
+        let at = moment(at)?;
+        py.detach(|| self.meter.admit(&labels, at)).map_err(|refusal| BudgetError::new_err(refusal.to_string()))
+    }
+
+    fn let_pass(&self, path: &str, labels: &str) {
+        self.meter.let_pass(path, &self.meter.labels_with(&self.labels, labels));
     }
 
     /// `labels` is the value of the request's label header, and `headers` are all of its names and values.
@@ -153,7 +183,7 @@ impl Meter {
         labels: &str,
         headers: Vec<(PyBackedBytes, PyBackedBytes)>,
     ) -> Option<Exchange> {
-        let api = tokwise_meter::metered_api(path)?;
+        let api = traffic::metered_api(path)?;
         let headers = headers.iter().map(|(name, value)| (&**name, &**value));
         let mut envelope = Envelope::from_raw(url, headers, self.meter.labels_with(&self.labels, labels));
         envelope.has_api_key &= can_ping;
@@ -195,8 +225,7 @@ impl Meter {
         let reason = exchange.read(|prepared| prepared.reason);
         let mut fields = py.detach(|| exchange.settle(&self.meter)).and_then(outcome_fields);
         if let Some(fields) = &mut fields {
-            fields["reason"] = json!(reason.map(|reason| with_hint(reason.to_string(), live_hint(reason))));
-            fields["reason_code"] = json!(reason.map(Reason::code));
+            note_reason(fields, reason, live_hint);
         }
         plain(py, &fields)
     }
@@ -242,7 +271,7 @@ impl Drop for Meter {
 fn warning(event: &Event) -> Option<String> {
     let why = |request: &Unpruned| request.explain(live_hint(request.reason));
     match event {
-        Event::Notice(text) => Some((*text).into()),
+        Event::Notice(text) | Event::Budget(text) => Some((*text).into()),
         Event::Unpruned(request) if request.is_lasting() => Some(format!("nothing will be cleared: {}", why(request))),
         Event::NeverPruned(request) if !request.was_warned_of() => {
             Some(format!("nothing was cleared: {}", why(request)))
@@ -267,42 +296,10 @@ fn live_hint(reason: Reason) -> Option<&'static str> {
 
 fn outcome_fields(settled: Settled) -> Option<Value> {
     match settled {
-        Settled::Answered(outcome) => {
-            let mut fields = json!(outcome);
-            fields["usage"]["known"] = true.into();
-            for field in ["host", "cost_usd", "cost_basis", "cost_unknown_because"] {
-                fields["usage"][field] = fields[field].clone();
-            }
-            fields["is_worst_case"] = false.into();
-            Some(fields)
-        }
+        Settled::Answered(outcome) => Some(answered_fields(&outcome)),
         Settled::Unreported(request) => Some(unreported_fields(&request)),
         Settled::SendAgain => None,
     }
-}
-
-fn unreported_fields(request: &Unreported) -> Value {
-    // A request that went as it came has saved nothing, whatever it cost.
-    let is_untouched = !request.is_worst_case;
-    json!({
-        "conversation": request.conversation,
-        "model": request.model,
-        "tokenizer": "",
-        "window": null,
-        "host": request.host,
-        "usage": UsageLine::unknown(NO_USAGE),
-        "cost_usd": null,
-        "cost_basis": null,
-        "cost_unknown_because": NO_USAGE,
-        "input_cost_usd": null,
-        "cleared_results": request.cleared_results,
-        "saved_tokens": is_untouched.then_some(0),
-        "saved_usd": request.worst_case_usd.or(is_untouched.then(Default::default)),
-        "is_worst_case": request.is_worst_case,
-        "miss": null,
-        "is_ping": request.is_ping,
-        "saved_by_remedy": request.worst_case_by_remedy,
-    })
 }
 
 impl Exchange {
