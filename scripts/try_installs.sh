@@ -11,7 +11,7 @@ trap 'rm -rf "$scratch"' EXIT
 export CARGO_TARGET_DIR=$scratch/target
 cp -a target "$CARGO_TARGET_DIR"
 
-cargo package --quiet --locked --workspace --exclude tokwise-py
+cargo package --quiet --locked --workspace --exclude tokwise-py --exclude tokwise-js
 for crate in "$CARGO_TARGET_DIR"/package/*.crate; do
   bytes=$(wc -c <"$crate")
   echo "$(basename "$crate"): $bytes bytes"
