@@ -1,4 +1,4 @@
-# Builds the command and the wheel for each platform. A tag that starts with `v` makes a draft release of them.
+# Builds the command, the wheel and the npm packages for each platform. A tag that starts with `v` makes a draft release of them.
 name: release
 
 on:
@@ -47,6 +47,14 @@ jobs:
         run: |
           python -m pip install dist/*.whl
           python -m tokwise gauge examples/request.json
+      - name: Pack for npm
+        run: |
+          if [ "${{ matrix.target }}" = x86_64-unknown-linux-gnu ]; then
+            scripts/build_npm.sh
+          else
+            node js/tools/packages.mjs "target/release/tokwise${{ matrix.suffix }}"
+          fi
+          mv dist/npm/* dist && rmdir dist/npm
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
