@@ -59,7 +59,7 @@ def send_by_pydantic_ai(messages, upstream):
     return Agent(OpenAIChatModel("gpt-4o", provider=provider)).run_sync(message_history=messages).response
 
 
-# pydantic-ai sends words of its own beside a picture.
+# pydantic-ai adds a remark that the tool of these calls is gone, since the agent here has none.
 ADDED_BY = {of_langchain: 0, of_pydantic_ai: 17}
 both = pytest.mark.parametrize(
     ("history", "send"), [(of_langchain, send_by_langchain), (of_pydantic_ai, send_by_pydantic_ai)]
