@@ -22,6 +22,8 @@ fn past_a_budget_each_api_is_refused_in_its_own_shape_and_nothing_is_sent() {
         ("/v1/embeddings", "/error/message", "/error/code", json!("budget_exceeded")),
         ("/v1beta/models/m:generateContent", "/error/message", "/error/code", json!(402)),
         ("/model/m/converse", "/message", "/error", Value::Null),
+        ("/model/amazon.titan-embed-text-v2:0/invoke", "/message", "/error", Value::Null),
+        ("/v1beta/cachedContents", "/error/message", "/error/code", json!(402)),
         ("/api/chat", "/error", "/message", Value::Null),
     ];
     for (path, message, field, want) in cases {
@@ -33,7 +35,7 @@ fn past_a_budget_each_api_is_refused_in_its_own_shape_and_nothing_is_sent() {
     }
     assert_eq!(upstream.seen().len(), 3);
     assert_eq!(rig.post("/v1/messages/count_tokens", &[], "{}").second_word(), "200");
-    rig.metrics_with(r#"tokwise_requests_total{outcome="over-budget"} 7"#);
+    rig.metrics_with(r#"tokwise_requests_total{outcome="over-budget"} 9"#);
     assert!(rig.stop()[0].ends_with("is nearly spent ($0.011)"));
 }
 
@@ -68,6 +70,18 @@ fn an_answer_without_a_usage_counts_on_every_proxy() {
     assert_eq!([status(&first, team), status(&first, team)], ["200", "402"]);
     assert_eq!(first.end().books.cost_usd, None);
     assert_eq!(status(&Rig::with_budgets(folder.path(), &upstream, &["team=a:0.1"]), team), "402");
+}
+
+#[test]
+fn no_more_output_is_assumed_than_a_request_allows() {
+    let upstream = Upstream::sending(wire::response(200, &[], b"{}"));
+    let folder = tempfile::tempdir().unwrap();
+    let rig = Rig::with_budgets(folder.path(), &upstream, &["0.1"]);
+    let mut brief = uncached_conversation(0);
+    brief["max_tokens"] = 5.into();
+    for _ in 0..3 {
+        assert_eq!(rig.post("/v1/messages", &[], brief.to_string()).second_word(), "200");
+    }
 }
 
 #[test]

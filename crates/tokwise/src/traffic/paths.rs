@@ -7,11 +7,14 @@ use crate::{Api, Endpoint};
 /// After OpenAI's path for answers, this asks for a summary. It is billed, but never pruned.
 const COMPACTION: &str = "/compact";
 
+/// Bedrock has these paths for every kind of model. Those of text models are metered.
+const BEDROCKS_CALLS: &str = "/invoke /invoke-with-response-stream /async-invoke /converse /converse-stream";
+
 /// The calls of a model that we cannot meter: how their paths end, and what the user knows them as.
-const UNMETERED: [(&str, &str); 7] = [
+const UNMETERED: [(&str, &str); 11] = [
     ("/completions /v1/complete :generateAnswer /v1/chat", "other APIs for text"),
     ("/embeddings /api/embed :embedContent :batchEmbedContents :asyncBatchEmbedContent", "embeddings"),
-    ("/batches :batchGenerateContent /batchPredictionJobs", "batches"),
+    ("/batches :batchGenerateContent /batchPredictionJobs /model-invocation-job", "batches"),
     ("/audio/speech /audio/transcriptions /audio/translations /realtime/calls", "audio models"),
     (
         "/images/generations /images/edits /images/variations /videos /videos/edits /videos/extensions /remix \
@@ -20,6 +23,10 @@ const UNMETERED: [(&str, &str); 7] = [
     ),
     ("/runs /submit_tool_outputs /sessions /events", "agents that the provider runs"),
     ("/rerank /decisions", "ranking and decision models"),
+    ("/ocr", "models that read documents"),
+    ("/fine_tuning/jobs /tuningJobs /tunedModels /model-customization-jobs", "fine-tuning"),
+    ("/cachedContents", "stored caches"),
+    (BEDROCKS_CALLS, "Bedrock's embedding, image, video and ranking models"),
 ];
 
 /// The API that bills a POST to this path. Where only the body tells, this stands in until that is read.
@@ -30,7 +37,10 @@ pub fn metered_api(path: &str) -> Option<Api> {
 /// The API in whose shape a POST to this path is refused, if it calls a model at all, metered or not.
 pub fn api_of_call(path: &str) -> Option<Api> {
     let by_path = || match path {
-        _ if path.contains(':') => Api::Gemini,
+        _ if path.contains("/model/") || path.contains("/model-") || path.ends_with("/async-invoke") => {
+            Api::BedrockConverse
+        }
+        _ if path.contains(':') || path.ends_with("/cachedContents") => Api::Gemini,
         _ if path.contains("/api/embed") => Api::Ollama,
         _ if path.contains("/messages/") || path.ends_with("/v1/complete") => Api::Anthropic,
         _ => Api::OpenAiChat,

@@ -77,7 +77,8 @@ impl Pending {
         match &*self.0 {
             Sent::Request(request, _) => {
                 let tokens = request.forecast.prompts.sent.total();
-                AssumedRates::of_model(&request.model, tokens, request.day).cost(Some(tokens), None)
+                let rates = AssumedRates::of_model(&request.model, tokens, request.day);
+                rates.cost(Some(tokens), request.most_output.map(|most| most.min(rates.unreported_output_tokens)))
             }
             Sent::Ping(ping) => ping.worst_case_usd,
         }

@@ -224,6 +224,7 @@ impl Watcher {
             settled,
             repeated_output: decision.repeated_output,
             may_undo_a_clearing,
+            most_output: request.most_output,
             model,
             tokenizer,
             day: options.day(),

@@ -33,6 +33,8 @@ pub(super) struct SentRequest {
     pub may_undo_a_clearing: bool,
     /// The output that the agent spent on asking again for cleared results.
     pub repeated_output: u64,
+    /// The most output that it asks for.
+    pub most_output: Option<u64>,
     pub model: Model,
     pub tokenizer: String,
     pub day: Date,
