@@ -10,6 +10,7 @@ use crate::cache_use::Marked;
 use crate::conversation::{Content, Message};
 use crate::count::Tally;
 use crate::models::CacheStyle;
+use crate::prune::MOST_MARKS;
 use crate::{Conversation, Usage};
 
 /// A forecast of what a request's input costs at the list price, in US dollars. Without prices, these are `None`.
@@ -32,11 +33,19 @@ pub struct Price {
 #[derive(Clone)]
 pub(super) struct Outlook {
     terms: Terms,
-    marks: Vec<Marked>,
+    marks: Vec<Mark>,
     /// The tokens of the preamble, and then up to the end of each message.
     ends: Vec<u64>,
     /// `None` where no report tells.
     entry: Option<Entry>,
+}
+
+#[derive(Clone, Copy)]
+struct Mark {
+    messages: usize,
+    /// The tokens that it covers. `None` for a mark at the very end, which moves on to the draft.
+    tokens: Option<u64>,
+    is_long: bool,
 }
 
 /// What the previous request left in the cache, as far as this one can read it.
@@ -50,8 +59,11 @@ struct Entry {
 impl Outlook {
     /// `report` is one that still describes the start of the conversation, which has this many `tokens`.
     pub fn of(conversation: &Conversation, terms: Terms, tally: &Tally, tokens: u64, report: Option<&Report>) -> Self {
+        let ends = ends(conversation, tally, tokens);
         let marks = marks(conversation, terms, report);
-        let mut outlook = Self { terms, marks, ends: ends(conversation, tally, tokens), entry: None };
+        let honoured = &marks[marks.len().saturating_sub(MOST_MARKS)..];
+        let marks = honoured.iter().map(|&mark| Mark::placed(mark, conversation, &ends)).collect();
+        let mut outlook = Self { terms, marks, ends, entry: None };
         if let Some(report) = report {
             outlook.note_entry(conversation, report);
         }
@@ -72,8 +84,10 @@ impl Outlook {
             None => !self.marks.is_empty(),
         };
         let is_read = has_mark_in_reach && tokens > 0 && report.shares_entries_with(conversation);
-        if let Some(messages) = last_marked.filter(|_| is_read) {
-            self.ends[messages] = tokens;
+        // The provider's figure for the place of a mark that has stayed is better than our count.
+        let stayed = self.marks.iter_mut().rfind(|mark| Some(mark.messages) == last_marked && mark.tokens.is_some());
+        if let Some(mark) = stayed.filter(|_| is_read) {
+            mark.tokens = Some(tokens);
         }
         self.entry = Some(Entry {
             tokens: if is_read { tokens } else { 0 },
@@ -91,30 +105,40 @@ impl Outlook {
     }
 
     fn bill(&self, read: u64, total: u64) -> Bill {
-        let cached_until = |mark: Option<&Marked>| {
-            // A mark on the last message moves on to the draft.
-            let inner = &self.ends[..self.ends.len() - 1];
-            let tokens = mark.map_or(0, |mark| inner.get(mark.messages).copied().unwrap_or(total));
-            if tokens >= self.terms.minimum { tokens } else { 0 }
-        };
-        let long = cached_until(self.marks.iter().rfind(|mark| mark.is_long)).saturating_sub(read);
-        let bill = Bill::cut(read, long, cached_until(self.marks.last()), total);
+        let long = self.cached_until(self.marks.iter().rfind(|mark| mark.is_long), total).saturating_sub(read);
+        let bill = Bill::cut(read, long, self.cached_until(self.marks.last(), total), total);
         if self.terms.charges_writes() { bill } else { bill.without_writes() }
+    }
+
+    fn cached_until(&self, mark: Option<&Mark>, total: u64) -> u64 {
+        let tokens = mark.map_or(0, |mark| mark.tokens.unwrap_or(total));
+        if tokens >= self.terms.minimum { tokens } else { 0 }
+    }
+}
+
+impl Mark {
+    fn placed(mark: Marked, conversation: &Conversation, ends: &[u64]) -> Self {
+        let Marked { messages, last_part, is_long } = mark;
+        let is_at_end = last_part.is_none() && messages >= conversation.messages.len();
+        let tokens = ends.get(messages).filter(|_| !is_at_end).map(|&end| {
+            let start = messages.checked_sub(1).map_or(0, |last| ends[last]);
+            start + (end.saturating_sub(start) as f64 * mark.share_of_last(conversation)) as u64
+        });
+        Self { messages, tokens, is_long }
     }
 }
 
 fn marks(conversation: &Conversation, terms: Terms, report: Option<&Report>) -> Vec<Marked> {
     let shown = &conversation.cache_use;
-    let at_end = |is_long: bool| Marked { messages: Marked::ALL, is_long };
     match terms.style {
         CacheStyle::None => Vec::new(),
-        CacheStyle::Automatic => vec![at_end(false)],
-        CacheStyle::Breakpoints if shown.breakpoints.is_empty() && !shown.is_complete => vec![at_end(false)],
+        CacheStyle::Automatic => vec![Marked::at_end(false)],
+        CacheStyle::Breakpoints if shown.breakpoints.is_empty() && !shown.is_complete => vec![Marked::at_end(false)],
         CacheStyle::Breakpoints => shown.breakpoints.clone(),
         CacheStyle::Marks if shown.marks.is_empty() && !shown.is_complete => {
             // Where the previous request was cached, whoever sends them adds marks that we do not see.
             let cached = report.and_then(|report| report.cached).filter(|cached| cached.tokens > 0);
-            Vec::from_iter(cached.map(|cached| at_end(cached.is_long)))
+            Vec::from_iter(cached.map(|cached| Marked::at_end(cached.is_long)))
         }
         CacheStyle::Marks => shown.marks.clone(),
     }
@@ -175,18 +199,13 @@ impl Measurement {
     /// What it costs that this history is new to the cache from this message on.
     pub(crate) fn rewrite_from(&self, message: usize, at: Timestamp) -> Rewrite {
         let total = self.history.tokens;
-        let last_mark = self.outlook.marks.last().map(|mark| mark.messages);
-        let cached = last_mark.map_or(0, |messages| self.outlook.ends.get(messages).copied().unwrap_or(total));
-        let cached = if cached >= self.outlook.terms.minimum { cached } else { 0 };
-        // Where entries lie only at marks, the one on the preamble is all that can be counted on.
-        let has_entries_anywhere = self.outlook.terms.style == CacheStyle::Automatic;
-        let is_preamble_marked = self.outlook.marks.first().is_some_and(|mark| mark.messages == 0);
-        let unchanged = if has_entries_anywhere || last_mark <= Some(message) {
-            self.outlook.ends[message].min(cached)
-        } else if is_preamble_marked {
-            self.outlook.ends[0].min(cached)
+        let Outlook { terms, marks, ends, .. } = &self.outlook;
+        let cached = self.outlook.cached_until(marks.last(), total);
+        let unchanged = if terms.style == CacheStyle::Automatic {
+            ends[message].min(cached)
         } else {
-            0
+            // Here entries lie only at marks.
+            self.outlook.cached_until(marks.iter().rfind(|mark| mark.messages <= message), total).min(cached)
         };
         let cost = |read: u64| self.dollars(self.outlook.bill(read, total), at, None);
         Rewrite { tokens: cached - unchanged, usd: cost(unchanged).zip(cost(cached)).map(|(cold, warm)| cold - warm) }

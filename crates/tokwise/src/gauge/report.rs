@@ -65,6 +65,9 @@ pub struct Report {
     /// How many messages the request's last cache mark covered.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) marked_messages: Option<usize>,
+    /// That mark asked for the longer lifetime.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_marked_long: bool,
     /// A hash of the request's options that keep cache entries apart, unless all were at their defaults.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cache_settings: Option<String>,
@@ -82,10 +85,12 @@ pub(super) struct Cached {
 }
 
 impl Cached {
-    fn in_usage(usage: &Usage) -> Option<Self> {
+    fn in_usage(usage: &Usage, is_marked_long: bool) -> Option<Self> {
         usage.cache_read_tokens.or(usage.cache_write_tokens)?;
         let bill = Bill::reported(usage);
-        Some(Self { tokens: bill.cached(), is_long: bill.written_long > 0 && bill.written_short == 0 })
+        // A usage tells the lifetime only of what was written.
+        let is_long = bill.written_short == 0 && (bill.written_long > 0 || is_marked_long);
+        Some(Self { tokens: bill.cached(), is_long })
     }
 }
 
@@ -163,6 +168,7 @@ impl Report {
             uninherited: (conversation.api == Some(Api::OpenAiResponses)).then(|| uninherited(conversation)),
             sent_at: None,
             marked_messages: last_mark.map(|mark| mark.messages.min(conversation.messages.len())),
+            is_marked_long: last_mark.is_some_and(|mark| mark.is_long),
             cache_settings: cache_settings(conversation),
             cached: None,
         }
@@ -189,7 +195,7 @@ impl Report {
             was_streamed: usage.was_streamed,
             answer_bytes: usage.answer_bytes,
             response: usage.response.map(hex),
-            cached: Cached::in_usage(usage),
+            cached: Cached::in_usage(usage, self.is_marked_long),
             ..self
         }
     }

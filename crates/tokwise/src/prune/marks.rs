@@ -86,12 +86,12 @@ impl Body<'_> {
     fn place(&self, mark: &BodyMark) -> Mark {
         let end_of = |message: usize| self.starts[message + 1] - 1;
         let item = match mark.place {
-            Place::InPreamble | Place::EndOfPreamble => 0,
+            Place::InPreamble { .. } | Place::EndOfPreamble => 0,
             Place::Part { message, part } => end_of(message).min(self.starts[message] + part),
             Place::EndOfMessage(message) => end_of(message),
             Place::End => self.last_item(),
         };
-        Mark { item, lifetime: mark.lifetime, is_inside: mark.place == Place::InPreamble }
+        Mark { item, lifetime: mark.lifetime, is_inside: matches!(mark.place, Place::InPreamble { .. }) }
     }
 }
 

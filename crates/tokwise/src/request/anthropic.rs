@@ -10,7 +10,7 @@ use crate::conversation::{
     Call, Content, Message, Reasoning, Role, Settings, Tool, ToolChoice, ToolKind, ToolResult, Update,
 };
 use crate::image::{Detail, Image};
-use crate::json::{Json, Kind};
+use crate::json::{Json, Kind, Text};
 
 /// Claude Code opens its system prompt with this block, and the API removes it.
 const ATTRIBUTION: &str = "x-anthropic-billing-header:";
@@ -26,7 +26,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     note_marks_of_preamble(tools, root.get("system"), &mut request.caching);
     if let Some(system) = root.get("system").some() {
         let mut parts = content(system)?;
-        parts.retain(|part| !matches!(part, Content::Text(text) if text.spelling().starts_with(ATTRIBUTION)));
+        parts.retain(|part| !matches!(part, Content::Text(text) if is_attribution(*text)));
         request.system = Some(Message::new(Role::System, parts));
     }
     let deferred = request.tools.iter().filter(|tool| tool.kind == ToolKind::Deferred);
@@ -100,10 +100,17 @@ pub(super) fn role(message: Json) -> Result<Role> {
     }
 }
 
+fn is_attribution(text: Text) -> bool {
+    text.spelling().starts_with(ATTRIBUTION)
+}
+
 fn note_marks_of_preamble(tools: Json, system: Json, caching: &mut Caching) {
     let mut blocks = tools.items().chain(system.one_or_many()).peekable();
-    while let Some(block) = blocks.next() {
-        caching.note_mark_on(block, if blocks.peek().is_some() { Place::InPreamble } else { Place::EndOfPreamble });
+    let mut block = 0;
+    while let Some(json) = blocks.next() {
+        let place = if blocks.peek().is_some() { Place::InPreamble { block } } else { Place::EndOfPreamble };
+        caching.note_mark_on(json, place);
+        block += usize::from(!json.get("text").text().is_some_and(is_attribution));
     }
 }
 

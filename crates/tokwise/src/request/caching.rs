@@ -58,8 +58,10 @@ pub(crate) struct BodyMark {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
-    /// On a tool or a block of the system prompt, with more of either behind it.
-    InPreamble,
+    /// On a tool or a block of the system prompt, with more of either behind it. The tools are numbered first.
+    InPreamble {
+        block: usize,
+    },
     EndOfPreamble,
     /// On or inside a part that is not its message's last.
     Part {
@@ -109,18 +111,20 @@ impl CacheSettings {
 
 impl BodyMark {
     fn marked(&self) -> Marked {
-        let messages = match self.place {
-            Place::InPreamble | Place::EndOfPreamble => 0,
-            Place::Part { message, .. } | Place::EndOfMessage(message) => message + 1,
-            Place::End => Marked::ALL,
+        let (messages, last_part) = match self.place {
+            Place::InPreamble { block } => (0, Some(block)),
+            Place::EndOfPreamble => (0, None),
+            Place::Part { message, part } => (message + 1, Some(part)),
+            Place::EndOfMessage(message) => (message + 1, None),
+            Place::End => (Marked::ALL, None),
         };
-        Marked { messages, is_long: self.lifetime == Lifetime::Long }
+        Marked { messages, last_part, is_long: self.lifetime == Lifetime::Long }
     }
 }
 
 impl Caching {
     pub fn in_brief(&self) -> CacheUse {
-        let at_end = Marked { messages: Marked::ALL, is_long: self.lifetime == Lifetime::Long };
+        let at_end = Marked::at_end(self.lifetime == Lifetime::Long);
         let breakpoints = self.breakpoints.iter().map(BodyMark::marked);
         let has_settings = self.settings != CacheSettings::default();
         CacheUse {

@@ -22,7 +22,7 @@ pub(super) fn read<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<
     if system.items().next().is_some() {
         request.system = Some(Message::new(Role::System, content(system)?));
     }
-    note_marks(tools.items().chain(system.items()), |_| Place::InPreamble, Place::EndOfPreamble, request);
+    note_marks(tools.items().chain(system.items()), |block| Place::InPreamble { block }, Place::EndOfPreamble, request);
 
     for (message, json) in root.require("messages", &[Kind::Array])?.items().enumerate() {
         let role = anthropic::role(json)?;

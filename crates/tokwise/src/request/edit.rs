@@ -63,7 +63,7 @@ impl Edits {
             Place::EndOfPreamble => &slots.preamble,
             Place::EndOfMessage(message) => &slots.messages[message],
             Place::End => &slots.end,
-            Place::InPreamble | Place::Part { .. } => &None,
+            Place::InPreamble { .. } | Place::Part { .. } => &None,
         };
         if let Some(slot) = slot {
             self.fill(slot, mark);

@@ -11,7 +11,7 @@ use crate::json::{Json, Kind};
 pub(super) fn read_options<'a>(root: Json<'_, 'a>, request: &mut Request<'a>) -> Result<()> {
     read_cache_options(root, &mut request.caching);
     for definition in root.get("tools").or(root.get("functions")).expect(LIST)?.items() {
-        request.caching.note_mark_on(definition, Place::InPreamble);
+        request.caching.note_mark_on(definition, Place::InPreamble { block: request.conversation.tools.len() });
         request.tools.extend(tools(definition)?);
     }
     let choice = root.get("tool_choice").or(root.get("function_call"));

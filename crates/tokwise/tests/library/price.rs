@@ -62,6 +62,23 @@ fn an_hours_entry_lasts_an_hour_and_costs_more_to_write() {
     let usage = json!({"input_tokens": 0, "cache_creation_input_tokens": 78_000, "cache_creation": long});
     let (price, tokens) = price(&for_an_hour(&second()), Some(&report(&for_an_hour(&first()), usage)), 3_000);
     assert_eq!(price.expected_usd, dollars(&[(78_000, 50), (tokens - 78_000, 1_000)]));
+
+    let only_read = report(&for_an_hour(&first()), json!({"input_tokens": 0, "cache_read_input_tokens": 78_000}));
+    assert_eq!(self::price(&for_an_hour(&second()), Some(&only_read), 3_000).0, price);
+}
+
+#[test]
+fn a_mark_inside_a_message_or_the_system_prompt_writes_only_what_lies_before_it() {
+    let fixed = json!({"type": "text", "text": "rule".repeat(5_000), "cache_control": {"type": "ephemeral"}});
+    let blocks = json!([fixed, {"type": "text", "text": "news".repeat(60_000)}]);
+    let mut in_system = body(Api::Anthropic, &[Step::User("Hi.")]);
+    let mut in_message = in_system.clone();
+    in_system["system"] = blocks.clone();
+    in_message["messages"][0]["content"] = blocks;
+    for body in [in_system, in_message] {
+        let written = price(&body, None, 0).0.cache_write_tokens;
+        assert!(written.abs_diff(5_000) < 30, "{written}");
+    }
 }
 
 #[test]
