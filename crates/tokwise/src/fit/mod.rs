@@ -73,7 +73,7 @@ pub struct Fitted<'a> {
     pub lost_reasoning: u64,
     /// The tokens that a warm prompt cache no longer has, because of the edit.
     pub rewritten_tokens: u64,
-    /// What they cost once, beyond reading them from the cache; `None` without prices.
+    /// What they cost once, beyond reading them from the cache; `None` without prices, or where the last mark is gone.
     pub rewrite_usd: Option<Decimal>,
     /// What the edit costs beyond the messages themselves, in words.
     pub notes: Vec<String>,
@@ -93,6 +93,7 @@ impl Tokwise {
 
         let at = options.at.unwrap_or_else(|| self.catalogue().midnight());
         let rewrite = chosen.first_edit.map(|message| chosen.measurement.rewrite_from(message, at));
+        let rewrite_usd = rewrite.as_ref().map_or(Some(Decimal::ZERO), |rewrite| rewrite.usd);
         let gauge = chosen.measurement.gauge();
         Ok(Fitted {
             notes: notes(&fitter, &chosen),
@@ -100,10 +101,10 @@ impl Tokwise {
             tokens_after: gauge.tokens,
             is_estimate: gauge.is_estimate,
             uncounted: gauge.uncounted,
-            rewritten_tokens: rewrite.as_ref().map_or(0, |rewrite| rewrite.tokens),
-            rewrite_usd: rewrite.map_or(Some(Decimal::ZERO), |rewrite| rewrite.usd),
+            rewritten_tokens: rewrite.map_or(0, |rewrite| rewrite.tokens),
+            rewrite_usd: rewrite_usd.filter(|_| !fitter.drops_last_mark(chosen.cut)),
             cleared: fitter.cleared_by(chosen.cut).map(|each| each.as_cleared.clone()).collect(),
-            dropped_turns: fitter.dropped_turns(chosen.cut),
+            dropped_turns: chosen.cut.turns as u64,
             lost_reasoning: chosen.lost_reasoning,
             dropped_messages: chosen.dropped_items,
             body: chosen.body,
@@ -116,8 +117,7 @@ fn choose<'a>(fitter: &Fitter<'_, 'a>, max_tokens: u64) -> Result<Trial<'a>> {
     let most = fitter.deepest_cut();
     let smallest = fitter.try_out(most)?;
     if smallest.tokens() > max_tokens {
-        let what = "what must stay of the request (its system prompt, its tools and its last turn)".into();
-        return Err(Error::DoesNotFit { what, needed: smallest.tokens(), max_tokens });
+        return Err(Error::DoesNotFit { what: fitter.what_must_stay(), needed: smallest.tokens(), max_tokens });
     }
     let fewest_turns = least(smallest, most.turns, max_tokens, |turns| fitter.try_out(Cut { turns, ..most }))?;
     let cut = fewest_turns.cut;
@@ -166,6 +166,12 @@ fn notes(fitter: &Fitter, chosen: &Trial) -> Vec<String> {
     }
     if fitter.drops_tools(chosen.cut) {
         notes.push("a dropped turn had loaded tools, which the model no longer sees".into());
+    }
+    if fitter.drops_a_summary(chosen.cut) {
+        notes.push("a dropped turn stood for earlier history, as a compaction does, and all of that went too".into());
+    }
+    if fitter.drops_last_mark(chosen.cut) {
+        notes.push("the last cache mark went with its turn; set a new one, or every request pays in full".into());
     }
     notes
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::cache_use::CacheUse;
+use crate::conversation::Message;
 use crate::json::Json;
 use crate::prune::{Clearable, PLACEHOLDER, clearable};
 use crate::request::{Edits, history};
@@ -74,13 +76,36 @@ impl<'f, 'a> Fitter<'f, 'a> {
         (0..self.starts[cut.turns]).filter(|&message| !self.request.outlasts_its_turn(message))
     }
 
-    pub fn dropped_turns(&self, cut: Cut) -> u64 {
-        self.dropped_by(cut).filter(|&message| self.request.messages[message].is_user_turn()).count() as u64
+    pub fn drops_tools(&self, cut: Cut) -> bool {
+        self.drops(cut, |message| message.has_update() || message.results().any(|result| result.loads_tool))
     }
 
-    pub fn drops_tools(&self, cut: Cut) -> bool {
-        let mut dropped = self.dropped_by(cut).map(|message| &self.request.messages[message]);
-        dropped.any(|message| message.has_update() || message.results().any(|result| result.loads_tool))
+    pub fn drops_a_summary(&self, cut: Cut) -> bool {
+        self.drops(cut, |message| message.stands_for_history())
+    }
+
+    fn drops(&self, cut: Cut, is_wanted: impl Fn(&Message) -> bool) -> bool {
+        self.dropped_by(cut).any(|message| is_wanted(&self.request.messages[message]))
+    }
+
+    /// Whether the request's last cache mark is on a message that goes.
+    pub fn drops_last_mark(&self, cut: Cut) -> bool {
+        let CacheUse { marks, breakpoints, .. } = &self.request.cache_use;
+        let last = marks.last().or(breakpoints.last());
+        last.is_some_and(|mark| self.dropped_by(cut).any(|message| message + 1 == mark.messages))
+    }
+
+    /// In words, what no cut takes away.
+    pub fn what_must_stay(&self) -> String {
+        let kept = self.request.messages.len()
+            - self.starts[self.deepest_cut().turns].max(self.request.opening_messages().len());
+        if self.request.settings.continues_on_server {
+            "what must stay of the request (every turn, since the server holds the start of its history)".into()
+        } else if kept > 1 {
+            format!("what must stay of the request (its system prompt, its tools and a last turn of {kept} messages)")
+        } else {
+            "what must stay of the request (its system prompt, its tools and its last turn)".into()
+        }
     }
 
     pub fn try_out(&self, cut: Cut) -> Result<Trial<'a>> {
@@ -90,22 +115,29 @@ impl<'f, 'a> Fitter<'f, 'a> {
         let mut dropped: Vec<usize> = self.dropped_by(cut).collect();
         let first_edit = dropped.first().copied().or(self.cleared_by(cut).next().map(|each| each.message));
 
-        let first_stale = first_edit.filter(|_| self.is_bound).map(|first| first.max(self.starts[cut.turns]));
-        let stale = first_stale.unwrap_or(request.messages.len())..request.messages.len();
-        let stale: Vec<usize> = stale.filter(|&message| request.messages[message].has_reasoning()).collect();
-        for &message in stale.iter().filter(|_| self.removes_reasoning) {
-            if request.messages[message].is_only_reasoning() {
-                dropped.push(message);
-            } else {
-                self.items[self.items_of(message)].iter().for_each(|item| edits.remove_reasoning(*item));
+        let stale = first_edit.map_or(Vec::new(), |first| self.with_bound_reasoning(first.max(self.starts[cut.turns])));
+        if self.removes_reasoning {
+            for &message in &stale {
+                if request.messages[message].is_only_reasoning() {
+                    dropped.push(message);
+                } else {
+                    self.items[self.items_of(message)].iter().for_each(|item| edits.remove_reasoning(*item));
+                }
             }
         }
+        // They are in order, since the answers that lose their reasoning lie behind the dropped turns.
         let dropped_items: Vec<usize> = dropped.into_iter().flat_map(|message| self.items_of(message)).collect();
         edits.remove_items(self.history, |index, _| dropped_items.binary_search(&index).is_ok());
 
         let body = edits.apply(request.body);
         let measurement = self.tokwise.measure(&*request.read_alike(&body)?, None)?;
         Ok(Trial { cut, body, measurement, first_edit, dropped_items, lost_reasoning: stale.len() as u64 })
+    }
+
+    /// The messages from this one on whose reasoning is bound to the history.
+    fn with_bound_reasoning(&self, first: usize) -> Vec<usize> {
+        let messages = &self.request.messages;
+        (first..messages.len()).filter(|&message| self.is_bound && messages[message].has_reasoning()).collect()
     }
 
     fn items_of(&self, message: usize) -> std::ops::Range<usize> {

@@ -27,23 +27,26 @@ impl Request<'_> {
         if self.settings.continues_on_server {
             return Vec::new();
         }
+        let mut starts = Vec::new();
         let mut calls = HashMap::new();
-        let mut earliest_call = Vec::new();
+        let mut has_unread_results = false;
         for (index, message) in self.messages.iter().enumerate() {
-            let answered = message.results().filter_map(|result| calls.get(&result.id.map(Text::decode)).copied());
-            earliest_call.push(answered.min().unwrap_or(index));
+            for result in message.results() {
+                has_unread_results = true;
+                // A history that began between a call and its result would have the result alone.
+                let call = calls.get(&result.id.map(Text::decode)).copied().unwrap_or(index);
+                starts.truncate(starts.partition_point(|&start| start <= call));
+            }
             // A result without an id answers the latest call.
             calls.extend(message.calls().flat_map(|call| [(call.id.map(Text::decode), index), (None, index)]));
-        }
-        let mut starts = Vec::new();
-        let mut needed = usize::MAX;
-        for (index, message) in self.messages.iter().enumerate().rev() {
-            needed = needed.min(earliest_call[index]);
-            if needed == index && message.is_user_turn() && message.results().next().is_none() {
+            if message.role == Role::Assistant {
+                has_unread_results = false;
+            }
+            // Frameworks send a tool's attachments as words of the user, right behind its result.
+            if message.is_user_turn() && !has_unread_results {
                 starts.push(index);
             }
         }
-        starts.reverse();
         starts
     }
 
@@ -71,6 +74,11 @@ impl Request<'_> {
 impl Message<'_> {
     pub(crate) fn has_reasoning(&self) -> bool {
         self.reasoning().next().is_some() || !self.plain_reasoning.is_empty() || self.has_sealed_details
+    }
+
+    /// Whether it stands for earlier messages, as the summary of a compaction does.
+    pub(crate) fn stands_for_history(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Content::Opaque(kind, _) if kind == "server-state"))
     }
 
     /// Whether nothing would be left of it without its reasoning.

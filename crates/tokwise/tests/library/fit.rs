@@ -118,15 +118,47 @@ fn instructions_stay_and_a_call_is_never_parted_from_its_result() {
         {"type": "function_call", "call_id": "a", "name": "wait", "arguments": "{}"},
         {"role": "user", "content": "Hurry."},
         {"type": "function_call_output", "call_id": "a", "output": "ok"},
+        {"role": "assistant", "content": "Done."},
         {"role": "user", "content": "Well?"},
     ]});
-    assert_eq!(fit(&original, 200).1["dropped_messages"], json!([1, 3, 4, 5]));
+    assert_eq!(fit(&original, 200).1["dropped_messages"], json!([1, 3, 4, 5, 6]));
 
     let indented = format!("\u{FEFF}{original:#}\r\n");
     let request = Request::parse(indented.as_bytes()).unwrap();
     let mut want = original.clone();
-    want["input"] = [0, 2, 6].map(|kept| original["input"][kept].clone()).into();
+    want["input"] = [0, 2, 7].map(|kept| original["input"][kept].clone()).into();
     assert_eq!(chars().fit(&request, &Options::new(200)).unwrap().body, format!("\u{FEFF}{want:#}\r\n").as_bytes());
+}
+
+#[test]
+fn an_attachment_behind_a_result_begins_no_turn() {
+    let steps = [Step::User(long(500)), read("a", 10), Step::User("This is the file.")];
+    let refusal = fit_with(&body(Api::OpenAiChat, &steps), &Options::new(100)).unwrap_err();
+    assert!(refusal.to_string().contains("a last turn of 4 messages"), "{refusal}");
+}
+
+#[test]
+fn a_summary_or_the_last_cache_mark_goes_only_with_a_note() {
+    let steps = [Step::User(long(500)), Step::Answer("Yes."), Step::User("More.")];
+    let mut compacted = body(Api::OpenAiResponses, &steps);
+    compacted["input"][1] = json!({"type": "compaction", "encrypted_content": "c2ln"});
+    assert!(fit(&compacted, 100).1["notes"][0].as_str().unwrap().contains("compaction"));
+
+    let mut marked = body(Api::Anthropic, &steps);
+    marked["messages"][1]["content"] =
+        json!([{"type": "text", "text": "Yes.", "cache_control": {"type": "ephemeral"}}]);
+    let (_, report) = fit(&marked, 100);
+    assert!(report["notes"][0].as_str().unwrap().starts_with("the last cache mark went"));
+    assert_eq!(report["rewrite_usd"], Value::Null);
+}
+
+#[test]
+fn only_what_lies_before_a_mark_stays_in_the_cache() {
+    let mut original = cached(&[Step::User(long(5_000)), Step::Answer("Yes."), Step::User("More.")]);
+    let fixed = json!({"type": "text", "text": long(5_000), "cache_control": {"type": "ephemeral"}});
+    original["system"] = json!([fixed, {"type": "text", "text": long(60_000)}]);
+    let rewritten = fit(&original, 66_000).1["rewritten_tokens"].as_u64().unwrap();
+    assert!(rewritten.abs_diff(60_000) < 30, "{rewritten}");
 }
 
 #[test]
