@@ -1,7 +1,35 @@
 /** Checks arguments before they reach WebAssembly, where a wrong one would silently become a number or a text. @module */
 
 import { InputError } from "./errors.js";
-import type { PolicyOptions } from "./options.js";
+import type { PolicyOptions, WatchOptions } from "./options.js";
+
+const WATCH_OPTIONS: (keyof WatchOptions | "fetch")[] = [
+  "policy",
+  "protect",
+  "keepRequests",
+  "minimum",
+  "minTurns",
+  "keepTools",
+  "risk",
+  "window",
+  "cacheTtl",
+  "providerClearing",
+  "unbound",
+  "uncached",
+  "cache",
+  "riskUsd",
+  "budget",
+  "labels",
+  "tokenizer",
+  "onOutcome",
+  "onWarning",
+  "fetch",
+];
+
+/** A misspelled `budget` would silently be no budget. */
+export function knownNames(options: WatchOptions): void {
+  for (const name of Object.keys(options)) oneOf(`the option ${JSON.stringify(name)}`, name, WATCH_OPTIONS);
+}
 
 export function wholeNumber(name: string, value: unknown, least = 0): number {
   if (typeof value !== "number" || !Number.isSafeInteger(value) || value < least) {

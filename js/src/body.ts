@@ -4,7 +4,7 @@ import { oneOf, optional, string } from "./arguments.js";
 import { hostOf } from "./core.js";
 import { InputError } from "./errors.js";
 import { isOfAiSdk, Likeness } from "./frameworks/ai-sdk.js";
-import { bytesIn, decoder, isObject, type Loose, toJsonBytes } from "./json.js";
+import { bytesIn, decoder, isObject, type Loose, Originals, toJsonBytes } from "./json.js";
 import type { Api, RequestOptions } from "./options.js";
 
 const HISTORY_KEYS: Record<Api, string> = {
@@ -23,6 +23,7 @@ export class Body {
   /** How the module is to read it. */
   readonly reading: string;
   readonly #given: Loose;
+  readonly #originals = new Originals();
   readonly #likeness: Likeness | undefined;
   /** Where only the history is handed back, its key. */
   readonly #key: string | undefined;
@@ -31,7 +32,7 @@ export class Body {
     let api = optional("api", options.api, (name, value) => oneOf(name, value, Object.keys(HISTORY_KEYS) as Api[]));
     let written = request;
     if (isOfAiSdk(request)) {
-      this.#likeness = new Likeness(request);
+      this.#likeness = Likeness.of(request);
       written = this.#likeness.request;
       api = "openai-chat";
     } else if (Array.isArray(request)) {
@@ -44,7 +45,7 @@ export class Body {
       throw new InputError("request: expected a body or a list of messages");
     }
     this.#given = request;
-    this.json = toJsonBytes("request", written);
+    this.json = toJsonBytes("request", written, this.#originals);
     const model = optional("model", options.model, string);
     this.reading = JSON.stringify({ api, model, host: hostOf(options), is_likeness: this.#likeness !== undefined });
   }
@@ -55,7 +56,7 @@ export class Body {
     if (bytesIn(given)) return { body: given instanceof ArrayBuffer ? edited.buffer : edited, dropped };
     const text = decoder.decode(edited);
     if (typeof given === "string") return { body: text, dropped };
-    const body = JSON.parse(text);
+    const body = this.#originals.parse(text);
     if (this.#likeness) return this.#likeness.restore(body.messages, dropped);
     if (this.#key === undefined) return { body, dropped };
     return { body: Array.isArray(given) ? body[this.#key] : { ...given, [this.#key]: body[this.#key] }, dropped };

@@ -1,6 +1,6 @@
 /** What the watcher and the wrapper of `fetch` share: a meter, its outcomes and its warnings. @module */
 
-import { amount, oneOf, optional, settings } from "./arguments.js";
+import { amount, knownNames, oneOf, optional, settings } from "./arguments.js";
 import { call, engineFor } from "./core.js";
 import { type Exchange, Meter } from "./generated/wasm.js";
 import { parseResult } from "./json.js";
@@ -26,6 +26,7 @@ export class Books {
   readonly #told = new Set<string>();
 
   constructor(options: WatchOptions) {
+    knownNames(options);
     const engine = engineFor(options.tokenizer);
     const policy = settings(options, "off");
     const keepsCache = oneOf("cache", options.cache ?? "off", ["off", "auto"]) === "auto";

@@ -3,7 +3,7 @@
 import { moment, optional, string, wholeNumber } from "./arguments.js";
 import { Body } from "./body.js";
 import { call, engineFor } from "./core.js";
-import { InputError, TokwiseError } from "./errors.js";
+import { InputError, StateError, TokwiseError } from "./errors.js";
 import { imageSize, type Measurement } from "./generated/wasm.js";
 import { bytesIn, type Loose, parseResult } from "./json.js";
 import type { AnyRequest, GaugeOptions, HistoryOptions, Image } from "./options.js";
@@ -14,7 +14,7 @@ const sizes = new WeakMap<object, number[]>();
 
 /** A conversation that is measured once, so that a draft on each keystroke costs only its own counting. */
 export class History {
-  readonly #measured: Measurement;
+  #measured: Measurement | undefined;
 
   constructor(request: AnyRequest, options: HistoryOptions = {}) {
     const engine = engineFor(options.tokenizer);
@@ -30,7 +30,9 @@ export class History {
   gauge(draft = "", images: readonly Image[] = [], at?: Date): Gauge {
     if (!Array.isArray(images)) throw new InputError("images: expected a list");
     const widthsAndHeights = Uint32Array.from(images.flatMap(sizeOf));
-    return parseResult(call(() => this.#measured.withDraft(string("draft", draft), widthsAndHeights, moment(at))));
+    const measured = this.#measured;
+    if (!measured) throw new StateError("this History was disposed of");
+    return parseResult(call(() => measured.withDraft(string("draft", draft), widthsAndHeights, moment(at))));
   }
 
   /** The same, but where nobody could count it returns why. */
@@ -40,7 +42,8 @@ export class History {
 
   /** Frees its memory now, and not when it is collected. It cannot be used afterwards. */
   dispose(): void {
-    this.#measured.free();
+    this.#measured?.free();
+    this.#measured = undefined;
   }
 }
 

@@ -6,6 +6,9 @@ import { InputError } from "./errors.js";
 // biome-ignore lint/suspicious/noExplicitAny: it is checked where it is used
 export type Loose = any;
 
+/** Every engine takes this many in one call. */
+const MOST_ARGUMENTS = 8192;
+
 export const encoder = new TextEncoder();
 export const decoder = new TextDecoder();
 
@@ -19,10 +22,45 @@ export function bytesIn(value: unknown): Uint8Array | undefined {
   return value instanceof ArrayBuffer ? new Uint8Array(value) : undefined;
 }
 
-/** Text and bytes are taken for JSON already. `name` is that of the argument. */
-export function toJsonBytes(name: string, value: unknown): Uint8Array {
+export function base64(bytes: Uint8Array): string {
+  let letters = "";
+  for (let start = 0; start < bytes.length; start += MOST_ARGUMENTS) {
+    letters += String.fromCharCode(...bytes.subarray(start, start + MOST_ARGUMENTS));
+  }
+  return btoa(letters);
+}
+
+/** The objects that JSON holds as strings, such as files and dates, so that they can be handed back as they came. */
+export class Originals {
+  readonly #byKeyAndText = new Map<string, unknown>();
+
+  note(key: string, text: string, original: unknown): void {
+    this.#byKeyAndText.set(`${key}:${text}`, original);
+  }
+
+  parse(json: string): Loose {
+    if (this.#byKeyAndText.size === 0) return JSON.parse(json);
+    return JSON.parse(json, (key, value) =>
+      typeof value === "string" ? (this.#byKeyAndText.get(`${key}:${value}`) ?? value) : value,
+    );
+  }
+}
+
+/**
+ * Text and bytes are taken for JSON already. Bytes inside an object are written in base64, as the SDKs send them.
+ * `name` is that of the argument.
+ */
+export function toJsonBytes(name: string, value: unknown, originals?: Originals): Uint8Array {
+  function write(this: Loose, key: string, usual: unknown): unknown {
+    const original = this[key];
+    if (typeof original !== "object") return usual;
+    const bytes = bytesIn(original);
+    const written = bytes ? base64(bytes) : usual;
+    if (typeof written === "string") originals?.note(key, written, original);
+    return written;
+  }
   try {
-    return bytesIn(value) ?? encoder.encode(typeof value === "string" ? value : JSON.stringify(value));
+    return bytesIn(value) ?? encoder.encode(typeof value === "string" ? value : JSON.stringify(value, write));
   } catch (cause) {
     throw new InputError(`${name}: cannot be written as JSON`, { cause });
   }

@@ -2,10 +2,10 @@ import { moment, wholeNumber } from "./arguments.js";
 import { Body } from "./body.js";
 import { call } from "./core.js";
 import { reportOnSending, reportWithResponse, reportWithUsage } from "./generated/wasm.js";
-import { isObject, type Loose } from "./json.js";
+import { isObject } from "./json.js";
 import type { AnyRequest, RequestOptions } from "./options.js";
 import type { Usage } from "./results.js";
-import { responseAsJson } from "./usage.js";
+import { responseAsJson, stepsOf } from "./usage.js";
 
 /**
  * What the provider reported for a request, to be kept on its answer. It anchors the next gauge.
@@ -27,11 +27,11 @@ export class Report {
    * Of a result of the AI SDK it takes the first step, since that is the one whose prompt was the request.
    */
   withResponse(response: object | string): Report {
-    const json = responseAsJson((response as Loose)?.steps?.[0]?.response ? (response as Loose).steps[0] : response);
+    const json = responseAsJson(stepsOf(response)[0]);
     return this.#with(call(() => reportWithResponse(this.#json, json), "response"));
   }
 
-  /** This report, with the tokens of the prompt, with what `usage()` returned, or with the AI SDK's `usage`. */
+  /** This report, with the tokens of the prompt, with what `usage()` returned, or with one step's `usage`. */
   withUsage(usage: number | Usage | { inputTokens: number | undefined }): Report {
     if (isObject(usage) && !("known" in usage)) return this.withResponse(usage);
     const stated = isObject(usage) ? inSnakeCase(usage) : { prompt_tokens: wholeNumber("usage", usage) };

@@ -4,8 +4,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { createOpenAI } from "@ai-sdk/openai";
-import { convertToModelMessages, generateText, tool } from "ai";
-import { fit, gauge, PLACEHOLDER, prune, Report, usage } from "tokwise";
+import { convertToModelMessages, generateText, Output, streamText, tool } from "ai";
+import { fit, gauge, PLACEHOLDER, prune, Report, tryGauge, usage } from "tokwise";
 import { z } from "zod";
 import { png, upstream } from "./support.mjs";
 
@@ -130,4 +130,51 @@ test("what cannot be counted is named, and what is no message is an error", () =
   const { uncounted, images, uncountedImages } = gauge(messages, { model: "gpt-4o" });
   assert.deepEqual([uncounted, images, uncountedImages], [["document", "image", "server-tool"], 2, 1]);
   assert.throws(() => gauge([...messages, { said: "Hi" }]), /request: message 2 is no UIMessage or ModelMessage/);
+});
+
+test("steps are priced one by one, each with the lifetime of its writes", async (t) => {
+  const mock = await upstream(t);
+  const long = { ephemeral_1h_input_tokens: 100_000, ephemeral_5m_input_tokens: 0 };
+  mock.usage = { input_tokens: 0, cache_creation_input_tokens: 100_000, cache_creation: long, output_tokens: 100 };
+  const model = createAnthropic({ apiKey: "made-up", baseURL: `${mock.url}/v1` })("claude-sonnet-4-5");
+  const { steps } = await generateText({ model, prompt: "Hi" });
+  assert.equal(usage(steps[0]).costUsd, "0.6015");
+
+  const all = usage({ steps: [...steps, ...steps, ...steps] });
+  assert.deepEqual([all.costUsd, all.inputTokens, all.promptTokens], ["1.8045", 300_000, null]);
+  assert.equal(new Report([{ role: "user", content: "Hi" }]).withUsage(all).promptTokens, null);
+});
+
+test("a stream has its usage when it has finished", async (t) => {
+  const mock = await upstream(t);
+  const model = createAnthropic({ apiKey: "made-up", baseURL: `${mock.url}/v1` })("claude-opus-4-6");
+  let cost;
+  const stream = streamText({
+    model,
+    prompt: "Hi",
+    onFinish: (result) => {
+      cost = usage(result).costUsd;
+    },
+  });
+  assert.throws(() => usage(stream), /pass what its `onFinish` is given/);
+  await stream.consumeStream();
+  assert.equal(cost, "0.0055");
+});
+
+test("no argument of generateText is passed over in silence", () => {
+  const long = "word ".repeat(1000);
+  const call = { model: "openai/gpt-4o", messages: [{ role: "user", content: "Hi" }] };
+  const system = { role: "system", content: long };
+  const large = [
+    { ...call, instructions: system },
+    { ...call, instructions: [system] },
+    { model: call.model, prompt: long },
+    { model: call.model, prompt: [{ role: "user", content: long }] },
+  ];
+  for (const each of large) assert.ok(gauge(each).tokens > 1000);
+  assert.deepEqual(gauge({ ...call, output: Output.object({ schema: z.object({}) }) }).uncounted, ["output-schema"]);
+  assert.equal(gauge({ ...call, tools, activeTools: [] }).tokens, gauge(call).tokens);
+
+  const unwritable = { when: tool({ inputSchema: z.object({ day: z.date() }) }) };
+  assert.match(tryGauge({ ...call, tools: unwritable }).error, /^request: cannot be read as the AI SDK's/);
 });

@@ -133,3 +133,19 @@ test("errors have a class, and name the argument and the place", () => {
   const { known, tokens, error } = tryGauge([{ role: "user", content: "Hi" }], { tokenizer: broken });
   assert.deepEqual([known, tokens, error], [false, null, "tokenizer broken: Error: it broke"]);
 });
+
+test("files and dates in a request are read as the SDKs send them, and come back as they were", () => {
+  const picture = { image: { format: "png", source: { bytes: new Uint8Array(png(512, 512)) } } };
+  const last = { role: "user", content: [picture], sentAt: new Date(0) };
+  const old = ["user", "assistant"].map((role) => ({ role, content: [{ text: "word ".repeat(500) }] }));
+  const request = { modelId: "anthropic.claude-opus-4-6-v1", messages: [...old, last] };
+  assert.deepEqual([gauge(request).images, gauge(request).uncountedImages], [1, 0]);
+  assert.deepEqual(fit(request, 500).body.messages, [last]);
+});
+
+test("a history that was disposed of says so", () => {
+  const history = new History([{ role: "user", content: "Hi" }]);
+  history.dispose();
+  history.dispose();
+  assert.match(history.tryGauge().error, /disposed/);
+});

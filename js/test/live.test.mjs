@@ -177,3 +177,7 @@ test("a watcher gives bodies and pings to a caller who keeps the time", () => {
   assert.deepEqual([outcome.savedUsd, outcome.savedByRemedy], ["-0.002", { pings: "-0.002" }]);
   assert.throws(() => watcher.send(body), BudgetError);
 });
+
+test("a misspelled option is an error, and not the lack of a budget", () => {
+  assert.throws(() => createFetch({ budgets: 5 }), /the option "budgets": expected one of/);
+});

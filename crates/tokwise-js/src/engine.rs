@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rust_decimal::Decimal;
 use tokwise::bindings::{Reading, Settings};
 use tokwise::prune::State;
 use tokwise::results::{Listing, Priced, PruneReport, Served, UsageLine};
@@ -181,6 +182,13 @@ impl Measurement {
             sizes.as_chunks().0.iter().map(|&[width, height]| Image::sized(width, height)).collect();
         Ok(to_json(&Priced::new(self.0.with_draft(text, &images)?, &self.0, None, moment(at)?)))
     }
+}
+
+/// The exact sum of amounts that this module wrote.
+#[wasm_bindgen(js_name = sumOfDollars)]
+pub fn sum_of_dollars(amounts: Vec<String>) -> Option<String> {
+    let sum = amounts.iter().try_fold(Decimal::ZERO, |sum, amount| sum.checked_add(amount.parse().ok()?))?;
+    Some(sum.normalize().to_string())
 }
 
 /// The width and the height of an image file, or two zeros.

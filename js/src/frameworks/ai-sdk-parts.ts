@@ -1,7 +1,7 @@
 /** How each part of the AI SDK's `UIMessage` and `ModelMessage` is spelled in Chat Completions. @module */
 
 import { InputError } from "../errors.js";
-import { bytesIn, isObject, type Loose } from "../json.js";
+import { base64, bytesIn, isObject, type Loose } from "../json.js";
 
 export interface ChatMessage {
   json: Loose;
@@ -113,16 +113,17 @@ function writePart(part: Loose): Loose {
 
 function urlOfImage(data: unknown): string {
   const bytes = bytesIn(data)?.subarray(0, MOST_BYTES_OF_HEADER);
-  if (bytes) return `data:;base64,${btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""))}`;
+  if (bytes) return `data:;base64,${base64(bytes)}`;
   // Base64 has no colon, and every URL has one.
   if (typeof data === "string") return data.slice(0, 99).includes(":") ? data : `data:;base64,${data}`;
   return data instanceof URL ? data.href : JSON.stringify(data ?? "");
 }
 
 /** The SDK's tools are an object by name. */
-export function writeTools(tools: Loose): Loose[] | undefined {
+export function writeTools(tools: Loose, active: string[] | undefined): Loose[] | undefined {
   if (!isObject(tools)) return tools;
-  return Object.entries(tools).map(([name, tool]) => {
+  const sent = Object.entries(tools).filter(([name]) => active?.includes(name) ?? true);
+  return sent.map(([name, tool]) => {
     if (tool.type?.startsWith("provider")) return { type: "server", name };
     return { type: "function", function: { name, description: tool.description, parameters: schemaOf(name, tool) } };
   });

@@ -7,16 +7,27 @@ import { InputError } from "../errors.js";
 import { isObject, type Loose } from "../json.js";
 import { type ChatMessage, isOwnPart, isUiMessage, withOutput, writeMessage, writeTools } from "./ai-sdk-parts.js";
 
+/** No provider's own API has these beside its messages. */
+const OWN_OPTIONS = ["maxOutputTokens", "activeTools", "providerOptions", "output"];
+/** Ollama's requests have a `prompt` too, and names of models with a slash. */
+const OLLAMAS_OPTIONS = ["options", "images", "context", "raw", "format", "think", "keep_alive", "stream"];
+
 /** Whether these are its messages, or the arguments of its `generateText`. Plain texts read the same without us. */
 export function isOfAiSdk(request: Loose): boolean {
-  const messages = Array.isArray(request) ? request : (request?.messages ?? request?.prompt);
-  if (typeof request?.model?.modelId === "string") return true;
-  if (!Array.isArray(messages)) return false;
-  const isOwn = (message: Loose) =>
-    isUiMessage(message) ||
-    message?.providerOptions ||
-    (Array.isArray(message?.content) && message.content.some(isOwnPart));
-  return isObject(request.tools) || typeof request.instructions === "string" || messages.some(isOwn);
+  if (Array.isArray(request)) return request.some(isOwnMessage);
+  if (!isObject(request)) return false;
+  const { model, prompt, messages, tools, instructions } = request;
+  const hasAny = (names: string[]) => names.some((name) => request[name] !== undefined);
+  if (typeof model?.modelId === "string" || Array.isArray(prompt)) return true;
+  if (typeof prompt !== "string" && !Array.isArray(messages)) return false;
+  if (isObject(tools) || instructions || hasAny(OWN_OPTIONS)) return true;
+  if (Array.isArray(messages)) return messages.some(isOwnMessage);
+  return typeof model === "string" && model.includes("/") && !hasAny(OLLAMAS_OPTIONS);
+}
+
+function isOwnMessage(message: Loose): boolean {
+  const hasOwnPart = Array.isArray(message?.content) && message.content.some(isOwnPart);
+  return isUiMessage(message) || message?.providerOptions !== undefined || hasOwnPart;
 }
 
 /** A message of Chat Completions, and the position of the message that it was written from. */
@@ -25,13 +36,23 @@ interface Written extends ChatMessage {
   origin: number;
 }
 
+/** A request of Chat Completions that is like the one which the SDK will send. */
 export class Likeness {
   readonly request: object;
   readonly #given: Loose;
   readonly #messages: Loose[];
   readonly #written: Written[];
 
-  constructor(given: Loose) {
+  static of(given: Loose): Likeness {
+    try {
+      return new Likeness(given);
+    } catch (cause) {
+      if (cause instanceof InputError) throw cause;
+      throw new InputError(`request: cannot be read as the AI SDK's: ${cause}`, { cause });
+    }
+  }
+
+  private constructor(given: Loose) {
     const options = Array.isArray(given) ? { messages: given } : given;
     const history = options.messages ?? options.prompt;
     if (typeof history !== "string" && !Array.isArray(history)) {
@@ -42,13 +63,17 @@ export class Likeness {
 
     const instructions = [options.instructions ?? options.system ?? []].flat();
     const system = instructions.map((each) => (typeof each === "string" ? { role: "system", content: each } : each));
+    // The SDK hands out the schema of an answer only as a promise, so it is named as uncounted.
+    if (options.output && options.output.name !== "text") {
+      system.push({ role: "system", content: [{ type: "output-schema" }] });
+    }
     const write = (message: Loose, origin: number) =>
       writeMessage(message, origin).map((written) => ({ ...written, origin }));
     this.#written = [...system.flatMap((message) => write(message, -1)), ...this.#messages.flatMap(write)];
     this.request = {
       model: options.model?.modelId ?? options.model,
       messages: this.#written.map((written) => written.json),
-      tools: writeTools(options.tools),
+      tools: writeTools(options.tools, options.activeTools),
       max_completion_tokens: options.maxOutputTokens,
     };
   }

@@ -133,6 +133,7 @@ impl Figures {
         self.read_totals(usage.get("inputTokens"), usage.get("outputTokens"));
         update(&mut self.read, input.get("cacheReadTokens").or(usage.get("cachedInputTokens")));
         update(&mut self.written, input.get("cacheWriteTokens"));
+        update(&mut self.written_long, usage.get("raw").get("cache_creation").get("ephemeral_1h_input_tokens"));
         update(&mut self.reasoning, output.get("reasoningTokens").or(usage.get("reasoningTokens")));
     }
 
