@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 from langchain_core import messages as lc
+from langchain_core.load import dumpd
 from langchain_openai import ChatOpenAI
 from pydantic_ai import Agent
 from pydantic_ai import messages as pai
@@ -106,7 +107,7 @@ def test_on_a_bound_claude_fit_takes_their_thinking_out(history):
 def test_dumps_states_and_shorthands_are_read_alike():
     messages = of_langchain()
     shorthand = [("system", "Be brief."), {"role": "user", "content": "Look at file 0."}, *messages[2:]]
-    dumps = [[each.model_dump() for each in messages], lc.messages_to_dict(messages), shorthand]
+    dumps = [[each.model_dump() for each in messages], lc.messages_to_dict(messages), shorthand, dumpd(messages)]
     dumps.append(pai.ModelMessagesTypeAdapter.dump_python(of_pydantic_ai(), mode="json"))
     want = tokwise.prune(messages, **SMALL)
     for dump in dumps:
@@ -138,3 +139,53 @@ def test_their_usage_includes_the_cache():
     ]
     assert [tokwise.usage(answer).cost_usd for answer in answers] == [Decimal("0.0019")] * 2
     assert not any(tokwise.usage(answer).known for answer in (lc.AIMessage("Hi"), pai.ModelResponse([])))
+
+
+def test_langchains_usage_on_another_service_tier_keeps_its_cache_and_its_rates():
+    figures = {"input_tokens": 100_000, "output_tokens": 0, "total_tokens": 100_000}
+    figures["input_token_details"] = {"flex_cache_read": 90_000, "flex": 10_000}
+    answer = lc.AIMessage("", usage_metadata=figures, response_metadata={"model_name": "gpt-5", "service_tier": "flex"})
+    assert tokwise.usage(answer).cost_usd == Decimal("0.011875")
+
+
+@pytest.mark.parametrize("wrap", [dict, lambda message: lc.ChatMessage(**message)])
+def test_anthropics_blocks_among_langchains_messages_are_calls_and_results(wrap):
+    plain = [
+        {"role": "user", "content": "Look."},
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "read", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": FILE}]},
+    ]
+    messages = [lc.SystemMessage("Be brief."), *map(wrap, plain)]
+    with pytest.raises(tokwise.DoesNotFitError):
+        tokwise.fit(messages, 100)
+    later = [*messages, lc.AIMessage("It is long."), lc.HumanMessage("Thanks.")]
+    assert dict(tokwise.fit(later, 100).body[3])["content"][0]["content"] == tokwise.PLACEHOLDER
+    assert tokwise.fit(later, 20).body == [later[0], later[-1]]
+
+
+def test_nothing_large_beside_or_inside_langchains_messages_is_passed_over():
+    question = lc.HumanMessage("Hi")
+    legacy = lc.AIMessage("", additional_kwargs={"function_call": {"name": "write", "arguments": FILE}})
+    large = [{"system": FILE, "messages": [question]}, {"instructions": FILE, "messages": [question]}, [legacy]]
+    assert all(tokwise.count(request) > 1000 for request in large)
+    assert "request[0]: its content cannot be read" in tokwise.try_gauge([("human", [1])]).error
+
+
+def test_a_result_that_pydantic_ai_reads_again_goes_with_its_turn():
+    turn = [
+        pai.ModelRequest([pai.UserPromptPart("Look.")]),
+        pai.ModelResponse([pai.ToolCallPart("read", {}, "a")]),
+        pai.ModelRequest([pai.ToolReturnPart("read", FILE, "a", tool_kind="app.notes")]),
+        pai.ModelResponse([pai.TextPart("It failed.")]),
+    ]
+    fitted = tokwise.fit([*turn * 3, turn[0]], 2000)
+    assert (fitted.body, fitted.dropped_turns) == ([*turn, turn[0]], 2)
+    assert tokwise.count(fitted.body) == fitted.tokens_after
+
+
+@pytest.mark.parametrize("mode", ["json", "python"])
+def test_a_tools_image_in_a_dump_is_an_image(mode):
+    picture = pai.BinaryContent(PNG + b"\xff" * 50_000, media_type="image/png")
+    messages = [pai.ModelRequest([pai.ToolReturnPart("look", ["A cat.", picture], "a")])]
+    dump = pai.ModelMessagesTypeAdapter.dump_python(messages, mode=mode)
+    assert tokwise.count(dump, model="gpt-4o") == tokwise.count(messages, model="gpt-4o") < 300

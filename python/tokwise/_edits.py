@@ -61,6 +61,8 @@ class Pruner:
         return Pruned(body=body.like_given(pruned)[0], **report), state
 
     def _plan(self, items: Iterable[Any], state: str | None, at: datetime | None) -> tuple[Plan, str | None]:
+        if not hasattr(items, "__iter__"):
+            raise _arguments.ArgumentError("items: expected a list")
         checked = [_item(position, item) for position, item in enumerate(items)]
         model = _arguments.text("model", self._model)
         fields, state = self._engine.plan(checked, model, self._policy, state, _arguments.seconds("at", at))

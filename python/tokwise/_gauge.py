@@ -77,11 +77,11 @@ def _stored_report(previous: Previous | None, model: str | None, api: Api | None
         return None
     if isinstance(previous, Report):
         return previous.to_json()
-    if isinstance(previous, dict):
+    if isinstance(previous, dict | str):
         return as_json("previous", previous).decode()
     if isinstance(previous, tuple) and len(previous) >= 2:
         return Report(previous[0], model=model, api=api).with_response(previous[1]).to_json()
-    raise _arguments.ArgumentError("previous: expected a Report, its dict, or a request and its response")
+    raise _arguments.ArgumentError("previous: expected a Report, its dict or JSON, or a request and its response")
 
 
 def gauge(

@@ -101,12 +101,12 @@ def _history_key(messages: list[Any] | tuple[Any, ...], api: str | None) -> str:
     return {"gemini": "contents", "openai-responses": "input", "gemini-interactions": "input"}.get(api, "messages")
 
 
-def _likeness_of(messages: object) -> Likeness | None:
+def _likeness_of(messages: object, system: object) -> Likeness | None:
     if not isinstance(messages, list | tuple) or all(type(each) is dict and "role" in each for each in messages):
         return None
     from tokwise._frameworks import likeness_of
 
-    return likeness_of(list(messages))
+    return likeness_of(list(messages), system)
 
 
 class Body:
@@ -118,7 +118,9 @@ class Body:
         self._given = request
         self._key = None
         beside = request if isinstance(request, dict) else {}
-        self._likeness = _likeness_of(beside.get("messages", request))
+        self._likeness = _likeness_of(
+            beside.get("messages", request), beside.get("system") or beside.get("instructions")
+        )
         if self._likeness:
             # An agent's state may hold anything else beside its messages.
             request = {name: beside[name] for name in _BESIDE_MESSAGES if name in beside}

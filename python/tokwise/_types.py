@@ -15,7 +15,7 @@ CacheMode: TypeAlias = Literal["off", "auto"]
 PolicyName: TypeAlias = Literal["off", "threshold", "auto"]
 Tokenizer: TypeAlias = str | PathLike[str] | Callable[[str], int]
 Image: TypeAlias = bytes | tuple[int, int]
-Previous: TypeAlias = Report | dict[str, Any] | tuple[object, object]
+Previous: TypeAlias = Report | dict[str, Any] | str | tuple[object, object]
 ItemKind: TypeAlias = Literal["preamble", "user", "answer", "call", "result", "kept-result", "other"]
 Budget: TypeAlias = str | float | Decimal | Sequence[str | float | Decimal]
 

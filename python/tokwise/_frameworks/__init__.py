@@ -9,16 +9,16 @@ from typing import Any
 
 from tokwise import _native
 from tokwise._frameworks import langchain, pydantic_ai
-from tokwise._frameworks.common import Framework, Written
+from tokwise._frameworks.common import Framework, Written, field
 
 _FRAMEWORKS: tuple[Framework, ...] = (langchain, pydantic_ai)
 
 
-def likeness_of(messages: list[Any]) -> Likeness | None:
-    """None where these are an API's own messages."""
+def likeness_of(messages: list[Any], system: object) -> Likeness | None:
+    """None where these are an API's own messages. `system` is a system prompt that was given beside them."""
     found = (framework for framework in _FRAMEWORKS if any(map(framework.is_message, messages)))
     framework = next(found, None)
-    return None if framework is None else Likeness(framework, messages)
+    return None if framework is None else Likeness(framework, messages, system)
 
 
 def response_of(answer: object) -> dict[str, Any] | None:
@@ -27,15 +27,21 @@ def response_of(answer: object) -> dict[str, Any] | None:
 
 
 class Likeness:
-    """`messages` are what the framework will about send."""
+    """`messages` are those of Chat Completions, and are like the ones which the framework will send."""
 
-    def __init__(self, framework: Framework, given: list[Any]) -> None:
+    def __init__(self, framework: Framework, given: list[Any], system: object) -> None:
         self._framework = framework
         self._given = given
         # Each has the position of the message that it was written from. That of instructions is None.
         self._written: list[tuple[int | None, Written]] = [(None, each) for each in framework.instructions(given)]
+        if system:
+            content = system if isinstance(system, str | list) else field(system, "content")
+            self._written.insert(0, (None, Written({"role": "system", "content": content})))
         for position, message in enumerate(given):
-            written = framework.write(message)
+            try:
+                written = framework.write(message)
+            except (AttributeError, KeyError, TypeError, ValueError) as error:
+                raise _native.InputError(f"request[{position}]: its content cannot be read: {error}") from error
             if written is None:
                 raise _native.InputError(f"request[{position}]: a {type(message).__name__} is no message here")
             self._written += [(position, each) for each in written]

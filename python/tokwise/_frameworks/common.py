@@ -89,7 +89,7 @@ class Figures(NamedTuple):
     written_long: int | None
     reasoning: int | None
 
-    def as_response(self, model: str | None) -> dict[str, Any]:
+    def as_response(self, model: str | None, service_tier: str | None) -> dict[str, Any]:
         # The frameworks write 0 where the provider reported nothing.
         if not self.input:
             return {"model": model}
@@ -100,4 +100,4 @@ class Figures(NamedTuple):
             "cache_creation": {"ephemeral_1h_input_tokens": self.written_long},
             "completion_tokens_details": {"reasoning_tokens": self.reasoning},
         }
-        return {"model": model, "usage": usage}
+        return {"model": model, "usage": usage, "service_tier": service_tier}

@@ -32,12 +32,24 @@ def is_message(value: Any) -> bool:
 
 
 def _kind(message: Any) -> str:
-    return str(field(message, "type")).lower().removesuffix("messagechunk")
+    kind = field(message["kwargs"] if _wrapper(message) == "kwargs" else message, "type")
+    return str(kind).lower().removesuffix("messagechunk")
 
 
 def _unwrapped(message: Any) -> Any:
-    """`messages_to_dict` puts a message's fields under `data`."""
-    return message["data"] if isinstance(message, dict) and "data" in message else message
+    key = _wrapper(message)
+    return message[key] if key else message
+
+
+def _wrapper(message: Any) -> str | None:
+    """`messages_to_dict` puts a message's fields under `data`, and `dumpd` under `kwargs`."""
+    return next((key for key in ("data", "kwargs") if isinstance(message, dict) and key in message), None)
+
+
+def _has_anthropics_blocks(message: Any) -> bool:
+    """Such a dict is read like a message of LangChain, since Chat Completions would not know its calls."""
+    kinds = {field(block, "type") for block in _as_list(field(message, "content"))}
+    return isinstance(message, dict) and bool(kinds & {"tool_use", "tool_result", "thinking", "redacted_thinking"})
 
 
 def instructions(messages: list[Any]) -> list[Written]:
@@ -47,22 +59,36 @@ def instructions(messages: list[Any]) -> list[Written]:
 def write(given: Any) -> list[Written] | None:
     if isinstance(given, str):
         return [Written({"role": "user", "content": given})]
-    if not is_message(given):
-        return [Written(given)] if isinstance(given, dict) and "role" in given else None
+    if isinstance(given, dict) and "role" in given and not is_message(given):
+        if not _has_anthropics_blocks(given):
+            return [Written(given)]
+        given = given | {"type": "chat"}
+    elif not is_message(given):
+        return None
     message = {"type": given[0], "content": given[1]} if isinstance(given, tuple) else _unwrapped(given)
     kind = field(message, "role") if _kind(message) == "chat" else _kind(message if isinstance(given, tuple) else given)
     role = _ROLES.get(kind, "user")
 
-    content = field(message, "content")
-    blocks = [common.text_part(each) if isinstance(each, str) else each for each in _as_list(content)]
-    parts = [_part(block) for block in blocks if block.get("type") not in _THOUGHTS + _CALLS]
+    blocks = _blocks(message)
+    parts = [_part(block) for block in blocks if block.get("type") not in (*_THOUGHTS, *_CALLS, "tool_result")]
     if role == "tool":
         return [Written({"role": role, "tool_call_id": field(message, "tool_call_id"), "content": parts})]
     if role == "assistant":
         written = common.answer(parts, _calls(message), _thoughts(message, blocks))
     else:
         written = {"role": role, "content": parts}
-    return [Written(written | {"name": name} if (name := field(message, "name")) else written)]
+    said = Written(written | {"name": name} if (name := field(message, "name")) else written)
+    results = [_result(block) for block in blocks if block.get("type") == "tool_result"]
+    return [*results, said] if parts or not results else results
+
+
+def _blocks(holder: Any) -> list[dict[str, Any]]:
+    return [common.text_part(each) if isinstance(each, str) else each for each in _as_list(field(holder, "content"))]
+
+
+def _result(block: dict[str, Any]) -> Written:
+    parts = [_part(inner) for inner in _blocks(block)]
+    return Written({"role": "tool", "tool_call_id": block.get("tool_use_id"), "content": parts}, block)
 
 
 def _as_list(content: Any) -> list[Any]:
@@ -91,7 +117,10 @@ def _calls(message: Any) -> list[dict[str, Any]]:
         blocks = (each for each in _as_list(field(message, "content")) if field(each, "type") == "tool_use")
         calls = [each | {"args": each.get("input")} for each in blocks]
     written = [common.call(each.get("id"), each.get("name"), _arguments(each.get("args"))) for each in calls]
-    return written or (field(message, "additional_kwargs") or {}).get("tool_calls", [])
+    extras = field(message, "additional_kwargs") or {}
+    if legacy := extras.get("function_call"):
+        return written or [common.call(None, legacy.get("name"), _arguments(legacy.get("arguments")))]
+    return written or extras.get("tool_calls", [])
 
 
 def _arguments(value: Any) -> str:
@@ -106,7 +135,11 @@ def _thoughts(message: Any, blocks: list[dict[str, Any]]) -> list[str]:
 
 def response_of(answer: Any) -> dict[str, Any]:
     usage = field(_unwrapped(answer), "usage_metadata") or {}
-    details = usage.get("input_token_details") or {}
+    about = field(_unwrapped(answer), "response_metadata") or {}
+    stated = (usage.get("input_token_details") or {}) | (usage.get("output_token_details") or {})
+    # On OpenAI's other service tiers, each figure's name begins with that of the tier.
+    tier = about.get("service_tier") or next((name for name in ("flex", "priority") if name in stated), None)
+    details = {name.removeprefix(f"{tier}_"): tokens for name, tokens in stated.items()}
     long = details.get("ephemeral_1h_input_tokens")
     # Where Anthropic states the writes by lifetime, LangChain sets their sum to 0.
     by_lifetime = (long or 0) + (details.get("ephemeral_5m_input_tokens") or 0)
@@ -116,34 +149,40 @@ def response_of(answer: Any) -> dict[str, Any]:
         read=details.get("cache_read"),
         written=by_lifetime or details.get("cache_creation"),
         written_long=long,
-        reasoning=(usage.get("output_token_details") or {}).get("reasoning"),
+        reasoning=details.get("reasoning"),
     )
-    about = field(_unwrapped(answer), "response_metadata") or {}
-    return figures.as_response(about.get("model_name") or about.get("model"))
+    return figures.as_response(about.get("model_name") or about.get("model"), tier)
 
 
 def _with_fields(message: Any, **fields: Any) -> Any:
-    inner = _unwrapped(message)
-    return changed(message, **fields) if inner is message else changed(message, data=changed(inner, **fields))
+    key = _wrapper(message)
+    return message | {key: changed(message[key], **fields)} if key else changed(message, **fields)
+
+
+def _content(message: Any) -> Any:
+    return message[1] if isinstance(message, tuple) else field(_unwrapped(message), "content")
+
+
+def _with_content(message: Any, content: Any) -> Any:
+    return (message[0], content) if isinstance(message, tuple) else _with_fields(message, content=content)
 
 
 def with_result(message: Any, part: Any, text: str) -> Any:
-    return (message[0], text) if isinstance(message, tuple) else _with_fields(message, content=text)
+    if part is None:
+        return _with_content(message, text)
+    return _with_content(message, [changed(each, content=text) if each is part else each for each in _content(message)])
 
 
 def without_part(message: Any, part: Any) -> Any:
-    """No message of LangChain is written as several."""
+    """All parts of a message belong to one turn, so they go together."""
     return None
 
 
 def without_reasoning(message: Any) -> Any:
-    if not is_message(message):
+    if not is_message(message) and not _has_anthropics_blocks(message):
         return changed(message, reasoning_details=[])
-    content = message[1] if isinstance(message, tuple) else field(_unwrapped(message), "content")
-    if isinstance(content, list):
-        content = [block for block in content if field(block, "type") not in _THOUGHTS]
-    if isinstance(message, tuple):
-        return message[0], content
+    if isinstance(content := _content(message), list):
+        message = _with_content(message, [block for block in content if field(block, "type") not in _THOUGHTS])
     extras = field(_unwrapped(message), "additional_kwargs") or {}
     others = {name: value for name, value in extras.items() if name != "reasoning_content"}
-    return _with_fields(message, content=content, additional_kwargs=others)
+    return message if others == extras else _with_fields(message, additional_kwargs=others)

@@ -7,6 +7,8 @@ from typing import Any
 from tokwise._frameworks import common
 from tokwise._frameworks.common import Figures, Written, changed, field
 
+_FILES = ("binary", "image-url", "audio-url", "video-url", "document-url")
+
 
 def is_message(value: Any) -> bool:
     return field(value, "kind") in ("request", "response") and field(value, "parts") is not None
@@ -36,24 +38,38 @@ def _request_part(part: Any) -> list[dict[str, Any]]:
     if kind == "user-prompt":
         return [{"role": "user", "content": content if isinstance(content, str) else _contents(content)}]
     if kind == "tool-return":
-        text = part.model_response_str() if hasattr(part, "model_response_str") else common.compact(content)
-        returned = [common.text_part(text), *_contents(field(part, "files") or [])]
+        returned = _returned(part)
         # The framework reads the results of its own tools again, so those are counted apart and never cleared.
-        return [result, _lasting(returned)] if field(part, "tool_kind") else [result | {"content": returned}]
+        return [result, _unclearable(returned)] if field(part, "tool_kind") else [result | {"content": returned}]
     if kind in ("retry-prompt", "retry-feedback"):
         text = part.model_response() if hasattr(part, "model_response") else common.compact(content)
         return (
-            [result, _lasting([common.text_part(text)])]
+            [result, _unclearable([common.text_part(text)])]
             if field(part, "tool_name")
             else [{"role": "user", "content": text}]
         )
     said = [common.text_part(content)] if isinstance(content, str) else []
-    return [_lasting([*said, {"type": str(kind)}])]
+    # A part that we do not know may hold for later turns too, and a system message stays when its turn goes.
+    return [{"role": "system", "content": [*said, {"type": str(kind)}]}]
 
 
-def _lasting(content: list[Any]) -> dict[str, Any]:
-    """A system message is counted, is never cleared, and begins no turn."""
-    return {"role": "system", "content": content}
+def _returned(part: Any) -> list[dict[str, Any]]:
+    if hasattr(part, "model_response_str"):
+        return [common.text_part(part.model_response_str()), *_contents(part.files)]
+    content = field(part, "content")
+    items = content if isinstance(content, list) else [content]
+    files = [item for item in items if _is_file(item)]
+    others = [item for item in items if not _is_file(item)]
+    return [*_contents(map(common.compact, others if files else [content])), *_contents(files)]
+
+
+def _is_file(item: Any) -> bool:
+    return field(item, "kind") in _FILES and (field(item, "data") or field(item, "url")) is not None
+
+
+def _unclearable(content: list[Any]) -> dict[str, Any]:
+    """Words of the user behind a result are never cleared, begin no turn, and go with their turn."""
+    return {"role": "user", "content": content}
 
 
 def _contents(items: Any) -> list[dict[str, Any]]:
@@ -99,7 +115,7 @@ def response_of(answer: Any) -> dict[str, Any]:
         written_long=field(usage, "cache_write_1h_tokens"),
         reasoning=field(usage, "output_reasoning_tokens") or None,
     )
-    return figures.as_response(field(answer, "model_name"))
+    return figures.as_response(field(answer, "model_name"), field(field(answer, "provider_details"), "service_tier"))
 
 
 def with_result(message: Any, part: Any, text: str) -> Any:
