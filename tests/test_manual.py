@@ -30,6 +30,13 @@ def test_a_recipe_runs_and_is_booked(recipe, upstream):
     assert (len(upstream.seen), tokwise.savings.sums().measured.cost_usd) == (1, Decimal("0.0027"))
 
 
+def test_langchains_recipe_books_async_calls_too(upstream):
+    env = os.environ | OFFLINE | {"OPENAI_BASE_URL": f"{upstream.url}/v1", "OPENAI_API_KEY": "made-up"}
+    program = blocks("frameworks.md")[0] + "import asyncio\nasyncio.run(agent.ainvoke({'messages': ['Again']}))"
+    subprocess.run([sys.executable, "-c", program], env=env, check=True)
+    assert tokwise.savings.sums().measured.cost_usd == 2 * Decimal("0.0027")
+
+
 def test_the_manual_passes_a_strict_type_check(tmp_path):
     programs = blocks("frameworks.md")
     examples = doctest.DocTestParser().get_examples
