@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use tokwise::fit::{Fitted, Options};
 use tokwise::grouped;
 
+use super::delivery::Delivery;
 use super::gauge::Reading;
 use crate::output::{self, counted, dollars, plain};
 use crate::setup::Counting;
@@ -22,15 +23,8 @@ pub struct Fit {
     /// This tool's results go only with their turn; repeatable, with * and ? as wildcards
     #[arg(long, value_name = "NAME")]
     keep_tool: Vec<String>,
-    /// Write the body here, which may be the input, and print the report
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Print the report, and write nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Print the report as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    delivery: Delivery,
     #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
@@ -53,18 +47,8 @@ impl Fit {
             fitted => fitted.with_context(|| files::name(&self.request))?,
         };
 
-        let report = if self.json { serde_json::to_string(&fitted)? } else { summary(&fitted) };
-        match self.output.as_ref().filter(|path| **path != *"-") {
-            _ if self.dry_run => output::print(report)?,
-            Some(path) => {
-                files::write_atomically(path, &fitted.body)?;
-                output::print(report)?;
-            }
-            None => {
-                output::print_bytes(&fitted.body)?;
-                output::tell(report);
-            }
-        }
+        let summary = summary(&fitted);
+        self.delivery.deliver(&fitted.body, &fitted, &summary, &summary)?;
         Ok(DONE)
     }
 }

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod count;
 pub mod cut;
+mod delivery;
 pub mod fit;
 pub mod gauge;
 mod gauge_view;

@@ -7,6 +7,7 @@ use tokwise::cache::Lifetime;
 use tokwise::grouped;
 use tokwise::prune::{Options, Reason, State};
 
+use super::delivery::Delivery;
 use super::gauge::Reading;
 use crate::setup::Counting;
 use crate::{DONE, Status, files, output};
@@ -39,15 +40,8 @@ pub struct Prune {
     /// The request's history is in no prompt cache, beyond what its own marks ask for
     #[arg(long)]
     uncached: bool,
-    /// Write the body here, which may be the input, and print the report
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Print the report, and write nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Print the report as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    delivery: Delivery,
     #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
@@ -126,7 +120,7 @@ impl Prune {
     pub fn run(self) -> Result<Status> {
         let body = files::read(&self.request)?;
         let tokwise = self.counting.load()?;
-        ensure!(self.state.is_none() || self.state != self.output, "--state and --output name the same file");
+        ensure!(self.state.is_none() || self.state != self.delivery.output, "--state and --output name the same file");
         let request = self.reading.parse_single(&body, "prune").with_context(|| files::name(&self.request))?;
         let mut options = self.tuning.options(self.policy, self.at.unwrap_or_else(Timestamp::now));
         options.unbound = self.unbound;
@@ -155,19 +149,11 @@ impl Prune {
         report.notes.extend(ttl.map(|ttl| format!("any cache marks of the request now have a lifetime of {ttl}")));
 
         // The state goes first: an edit that is sent but not remembered would be undone next time.
-        if let Some((path, state)) = self.state.as_ref().zip(state).filter(|_| !self.dry_run) {
+        if let Some((path, state)) = self.state.as_ref().zip(state).filter(|_| !self.delivery.dry_run) {
             files::write_atomically(path, state.to_json().as_bytes())?;
         }
-        match self.output.as_ref().filter(|path| **path != *"-") {
-            _ if self.dry_run => {}
-            Some(path) => files::write_atomically(path, &pruned.body)?,
-            None => {
-                output::print_bytes(&pruned.body)?;
-                output::tell(if self.json { serde_json::to_string(&report)? } else { summary(&report) });
-                return Ok(DONE);
-            }
-        }
-        if self.json { output::print_json(&report) } else { output::print(render(&report)) }.map(|()| DONE)
+        self.delivery.deliver(&pruned.body, &report, &render(&report), &summary(&report))?;
+        Ok(DONE)
     }
 
     /// The flags that bear on a reason for clearing nothing.
