@@ -18,6 +18,26 @@ pub(crate) struct ByteMasks {
     pub continuation: u64,
 }
 
+#[cfg(any(target_arch = "x86_64", all(target_arch = "wasm32", target_feature = "simd128")))]
+impl ByteMasks {
+    /// A processor gives the mask of the bytes that equal one value, and of those from one value to another.
+    #[inline(always)]
+    fn of(equal: impl Fn(u8) -> u64, between: impl Fn(u8, u8) -> u64, non_ascii: u64) -> Self {
+        Self {
+            upper: between(b'A', b'Z'),
+            lower: between(b'a', b'z'),
+            digit: between(b'0', b'9'),
+            space: equal(b' '),
+            control_space: between(b'\t', b'\r'),
+            newline: equal(b'\n') | equal(b'\r'),
+            slash: equal(b'/'),
+            apostrophe: equal(b'\''),
+            non_ascii,
+            continuation: between(0x80, 0xBF),
+        }
+    }
+}
+
 /// Proof of what the processor can do.
 pub(crate) trait Cpu: Copy {
     /// Runs `work`, which is inlined, with this processor's instructions.
@@ -114,18 +134,7 @@ pub(crate) mod x86 {
             let test = |bytes| _mm256_cmpgt_epi8(limit, _mm256_add_epi8(bytes, shift));
             bits(test(low), test(high))
         };
-        ByteMasks {
-            upper: between(b'A', b'Z'),
-            lower: between(b'a', b'z'),
-            digit: between(b'0', b'9'),
-            space: equal(b' '),
-            control_space: between(b'\t', b'\r'),
-            newline: equal(b'\n') | equal(b'\r'),
-            slash: equal(b'/'),
-            apostrophe: equal(b'\''),
-            non_ascii: bits(low, high),
-            continuation: between(0x80, 0xBF),
-        }
+        ByteMasks::of(equal, between, bits(low, high))
     }
 }
 
@@ -152,18 +161,7 @@ mod wasm {
             let between = |first: u8, last: u8| {
                 bits(vectors, |bytes| u8x16_le(u8x16_sub(bytes, u8x16_splat(first)), u8x16_splat(last - first)))
             };
-            Some(ByteMasks {
-                upper: between(b'A', b'Z'),
-                lower: between(b'a', b'z'),
-                digit: between(b'0', b'9'),
-                space: equal(b' '),
-                control_space: between(b'\t', b'\r'),
-                newline: equal(b'\n') | equal(b'\r'),
-                slash: equal(b'/'),
-                apostrophe: equal(b'\''),
-                non_ascii: bits(vectors, |bytes| bytes),
-                continuation: between(0x80, 0xBF),
-            })
+            Some(ByteMasks::of(equal, between, bits(vectors, |bytes| bytes)))
         }
     }
 
