@@ -126,5 +126,5 @@ pub fn load_tokenizer(name: &str, folder: &Path) -> tokwise::Result<Arc<dyn Toke
 
 /// Prices change at midnight UTC.
 pub fn today() -> jiff::civil::Date {
-    jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date()
+    tokwise::cache::day_of_prices(jiff::Timestamp::now())
 }

@@ -56,10 +56,6 @@ pub fn moment(milliseconds: f64) -> Result<Timestamp> {
     Timestamp::from_millisecond(milliseconds as i64).map_err(|error| Failure::Argument(format!("at: {error}")))
 }
 
-pub fn day(at: Timestamp) -> jiff::civil::Date {
-    jiff::tz::Offset::UTC.to_datetime(at).date()
-}
-
 /// The options that bear on a reason for clearing nothing.
 pub fn hint(reason: Reason) -> Option<&'static str> {
     match reason {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use rust_decimal::Decimal;
-use tokwise::bindings::{Reading, Settings};
-use tokwise::prune::State;
+use tokwise::bindings::{Reading, Settings, read_state};
+use tokwise::cache::day_of_prices;
 use tokwise::results::{Listing, Priced, PruneReport, Served, UsageLine};
 use tokwise::{Catalogue, Encoding, Error, Image, Tokenizer, Tokwise, UsageReading, fit, pieces};
 use wasm_bindgen::prelude::*;
 
-use crate::convert::{Failure, Result, argument, day, hint, moment, to_json};
+use crate::convert::{Failure, Result, argument, hint, moment, to_json};
 use crate::reports;
 
 #[wasm_bindgen]
@@ -134,10 +134,8 @@ impl Engine {
         Ok(Measurement(history))
     }
 
-    /// An empty `state` is a new one.
     pub fn prune(&self, body: &[u8], reading: &str, settings: &str, state: Option<String>, at: f64) -> Result<Edited> {
-        let read = |json: String| if json.is_empty() { Ok(State::new()) } else { State::from_json(json.as_bytes()) };
-        let mut state = state.map(read).transpose()?;
+        let mut state = state.as_deref().map(read_state).transpose()?;
         let mut options = argument::<Settings>(settings)?.into_options();
         options.at = moment(at)?;
         let request = argument::<Reading>(reading)?.parse(body)?;
@@ -157,7 +155,8 @@ impl Engine {
 
     pub fn usage(&self, response: &[u8], model: Option<String>, host: Option<String>, at: f64) -> Result<String> {
         let served = Served { model: model.as_deref(), host: host.as_deref() };
-        Ok(to_json(&UsageLine::new(UsageReading::of(response)?, served, self.tokwise.catalogue(), day(moment(at)?))))
+        let day = day_of_prices(moment(at)?);
+        Ok(to_json(&UsageLine::new(UsageReading::of(response)?, served, self.tokwise.catalogue(), day)))
     }
 
     #[wasm_bindgen(js_name = findModel)]

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyString;
 use serde_json::json;
-use tokwise::bindings::{Reading, Settings};
+use tokwise::bindings::{self, Reading, Settings};
 use tokwise::prune::{Item, Kind, Options, Reason, State};
 use tokwise::results::{Listing, Priced, PruneReport, Served, UsageLine, with_hint};
 use tokwise::{Image, Tokenizer, Tokwise, UsageReading, fit, pieces};
@@ -59,10 +59,8 @@ fn item<'a>(kind: &str, size: &'a Size) -> PyResult<Item<'a>> {
     })
 }
 
-/// An empty text is a new state.
 fn read_state(json: Option<&str>) -> PyResult<Option<State>> {
-    let read = |json: &str| if json.is_empty() { Ok(State::new()) } else { State::from_json(json.as_bytes()) };
-    json.map(read).transpose().map_err(|error| stored(format!("state: {error}")))
+    json.map(bindings::read_state).transpose().map_err(|error| stored(format!("state: {error}")))
 }
 
 fn policy(settings: &[u8], at: Option<f64>) -> PyResult<Options> {

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::cache::Lifetime;
-use crate::prune::Options;
+use crate::prune::{Options, State};
 use crate::{Api, Request, Result, Usage};
 
 /// How to read a body.
@@ -26,6 +26,11 @@ impl Reading {
         }
         Ok(request)
     }
+}
+
+/// An empty text is a new state.
+pub fn read_state(json: &str) -> Result<State> {
+    if json.is_empty() { Ok(State::new()) } else { State::from_json(json.as_bytes()) }
 }
 
 /// A policy and what the caller has set of it.

@@ -6,5 +6,5 @@
 mod arguments;
 mod outcomes;
 
-pub use arguments::{Reading, Settings, StatedUsage};
+pub use arguments::{Reading, Settings, StatedUsage, read_state};
 pub use outcomes::{answered_fields, note_reason, unreported_fields};

@@ -35,7 +35,9 @@ pub(crate) use observe::{Observation, Reported};
 pub(crate) use prompt::{Block, Mark};
 pub(crate) use simulator::{Receipt, Simulator};
 pub(crate) use sizes::{Basis, KnownSizes, Settled, TOKENIZERS_DIFFER_BY};
-pub(crate) use tariff::{Tariff, day_of_prices, service_factor};
+#[doc(hidden)]
+pub use tariff::day_of_prices;
+pub(crate) use tariff::{Tariff, service_factor};
 #[doc(hidden)]
 pub use terms::Terms;
 pub(crate) use unseen::Answers;

@@ -50,7 +50,8 @@ pub(super) fn list_price(usage: &Usage, model: &Model, day: Date) -> Result<Deci
 }
 
 /// The day whose prices apply at this moment, which is taken in UTC.
-pub(crate) fn day_of_prices(at: jiff::Timestamp) -> Date {
+#[doc(hidden)]
+pub fn day_of_prices(at: jiff::Timestamp) -> Date {
     jiff::tz::Offset::UTC.to_datetime(at).date()
 }
 

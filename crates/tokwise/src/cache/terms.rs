@@ -1,6 +1,6 @@
 //! A model's lifetimes, minimum and lookback, from the catalogue.
 
-use super::Lifetime;
+use super::{Bill, Lifetime};
 use crate::models::CacheStyle;
 use crate::{Catalogue, Model};
 
@@ -61,5 +61,10 @@ impl Terms {
     /// Whether a write has a price of its own, and is reported.
     pub fn charges_writes(&self) -> bool {
         matches!(self.style, CacheStyle::Marks | CacheStyle::Breakpoints)
+    }
+
+    /// The bill as the provider charges it: where writes have no price of their own, they are plain input.
+    pub(crate) fn as_charged(&self, bill: Bill) -> Bill {
+        if self.charges_writes() { bill } else { bill.without_writes() }
     }
 }

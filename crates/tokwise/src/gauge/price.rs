@@ -106,8 +106,7 @@ impl Outlook {
 
     fn bill(&self, read: u64, total: u64) -> Bill {
         let long = self.cached_until(self.marks.iter().rfind(|mark| mark.is_long), total).saturating_sub(read);
-        let bill = Bill::cut(read, long, self.cached_until(self.marks.last(), total), total);
-        if self.terms.charges_writes() { bill } else { bill.without_writes() }
+        self.terms.as_charged(Bill::cut(read, long, self.cached_until(self.marks.last(), total), total))
     }
 
     fn cached_until(&self, mark: Option<&Mark>, total: u64) -> u64 {

@@ -67,8 +67,7 @@ impl SentRequest {
     }
 
     fn price(&self, bill: Bill) -> Option<Decimal> {
-        let bill = if self.forecast.terms.charges_writes() { bill } else { bill.without_writes() };
-        bill.written_into(&Usage::new(0, 0)).input_cost(&self.model, self.day)
+        self.forecast.terms.as_charged(bill).written_into(&Usage::new(0, 0)).input_cost(&self.model, self.day)
     }
 
     pub fn settle(mut self, bet: Option<Bet>, whole: Usage, catalogue: &Catalogue) -> Outcome {
