@@ -100,7 +100,10 @@ impl Allowance {
         readings.under_way_since = None;
         match read {
             Ok(()) => {
-                readings.is_away &= took > PATIENCE;
+                // Requests wait for the ledger again only once it has answered in time.
+                if took <= PATIENCE {
+                    readings.is_away = false;
+                }
                 readings.next_due = Some(Instant::now() + GOOD_FOR.max(took.min(PATIENCE) * TIMES_ITS_DURATION));
             }
             Err(error) => {

@@ -124,7 +124,10 @@ impl Meter {
 
     fn write(&self, entry: Entry, envelope: &Envelope, at: Timestamp) {
         if let Some(books) = &self.books {
-            let entry = self.allowance.iter().fold(entry, |entry, allowance| entry.booked_by(allowance.booker));
+            let entry = match &self.allowance {
+                Some(allowance) => entry.booked_by(allowance.booker),
+                None => entry,
+            };
             books.book(
                 entry.at(at).labelled(&envelope.labels).in_session(envelope.session.as_deref().unwrap_or_default()),
             );

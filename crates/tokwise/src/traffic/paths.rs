@@ -36,16 +36,22 @@ pub fn metered_api(path: &str) -> Option<Api> {
 
 /// The API in whose shape a POST to this path is refused, if it calls a model at all, metered or not.
 pub fn api_of_call(path: &str) -> Option<Api> {
-    let by_path = || match path {
-        _ if path.contains("/model/") || path.contains("/model-") || path.ends_with("/async-invoke") => {
-            Api::BedrockConverse
-        }
-        _ if path.contains(':') || path.ends_with("/cachedContents") => Api::Gemini,
-        _ if path.contains("/api/embed") => Api::Ollama,
-        _ if path.contains("/messages/") || path.ends_with("/v1/complete") => Api::Anthropic,
-        _ => Api::OpenAiChat,
-    };
-    metered_api(path).or_else(|| unmetered_call(path).map(|_| by_path()))
+    metered_api(path).or_else(|| unmetered_call(path).map(|_| api_beside(path)))
+}
+
+/// The API of the provider that has this unmetered path.
+fn api_beside(path: &str) -> Api {
+    if path.contains("/model/") || path.contains("/model-") || path.ends_with("/async-invoke") {
+        Api::BedrockConverse
+    } else if path.contains(':') || path.ends_with("/cachedContents") {
+        Api::Gemini
+    } else if path.contains("/api/embed") {
+        Api::Ollama
+    } else if path.contains("/messages/") || path.ends_with("/v1/complete") {
+        Api::Anthropic
+    } else {
+        Api::OpenAiChat
+    }
 }
 
 /// The model that a path names in place of the body.

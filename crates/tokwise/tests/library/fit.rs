@@ -60,7 +60,8 @@ proptest! {
         let (fitted, report) = match fit_with(&original, &Options::new(budget)) {
             Err(Error::DoesNotFit { needed, .. }) => {
                 prop_assert!(needed > budget);
-                prop_assert_eq!(tokens(&fit(&original, needed).0), needed);
+                let (smallest, _) = fit(&original, needed);
+                prop_assert_eq!(tokens(&smallest), needed);
                 return Ok(());
             }
             fitted => fitted.unwrap(),
@@ -121,7 +122,8 @@ fn instructions_stay_and_a_call_is_never_parted_from_its_result() {
         {"role": "assistant", "content": "Done."},
         {"role": "user", "content": "Well?"},
     ]});
-    assert_eq!(fit(&original, 200).1["dropped_messages"], json!([1, 3, 4, 5, 6]));
+    let (_, report) = fit(&original, 200);
+    assert_eq!(report["dropped_messages"], json!([1, 3, 4, 5, 6]));
 
     let indented = format!("\u{FEFF}{original:#}\r\n");
     let request = Request::parse(indented.as_bytes()).unwrap();
@@ -142,7 +144,8 @@ fn a_summary_or_the_last_cache_mark_goes_only_with_a_note() {
     let steps = [Step::User(long(500)), Step::Answer("Yes."), Step::User("More.")];
     let mut compacted = body(Api::OpenAiResponses, &steps);
     compacted["input"][1] = json!({"type": "compaction", "encrypted_content": "c2ln"});
-    assert!(fit(&compacted, 100).1["notes"][0].as_str().unwrap().contains("compaction"));
+    let (_, report) = fit(&compacted, 100);
+    assert!(report["notes"][0].as_str().unwrap().contains("compaction"));
 
     let mut marked = body(Api::Anthropic, &steps);
     marked["messages"][1]["content"] =
@@ -157,7 +160,8 @@ fn only_what_lies_before_a_mark_stays_in_the_cache() {
     let mut original = cached(&[Step::User(long(5_000)), Step::Answer("Yes."), Step::User("More.")]);
     let fixed = json!({"type": "text", "text": long(5_000), "cache_control": {"type": "ephemeral"}});
     original["system"] = json!([fixed, {"type": "text", "text": long(60_000)}]);
-    let rewritten = fit(&original, 66_000).1["rewritten_tokens"].as_u64().unwrap();
+    let (_, report) = fit(&original, 66_000);
+    let rewritten = report["rewritten_tokens"].as_u64().unwrap();
     assert!(rewritten.abs_diff(60_000) < 30, "{rewritten}");
 }
 

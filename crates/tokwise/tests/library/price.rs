@@ -60,11 +60,12 @@ fn an_hours_entry_lasts_an_hour_and_costs_more_to_write() {
     };
     let long = json!({"ephemeral_1h_input_tokens": 78_000});
     let usage = json!({"input_tokens": 0, "cache_creation_input_tokens": 78_000, "cache_creation": long});
-    let (price, tokens) = price(&for_an_hour(&second()), Some(&report(&for_an_hour(&first()), usage)), 3_000);
-    assert_eq!(price.expected_usd, dollars(&[(78_000, 50), (tokens - 78_000, 1_000)]));
+    let (after_a_write, tokens) = price(&for_an_hour(&second()), Some(&report(&for_an_hour(&first()), usage)), 3_000);
+    assert_eq!(after_a_write.expected_usd, dollars(&[(78_000, 50), (tokens - 78_000, 1_000)]));
 
     let only_read = report(&for_an_hour(&first()), json!({"input_tokens": 0, "cache_read_input_tokens": 78_000}));
-    assert_eq!(self::price(&for_an_hour(&second()), Some(&only_read), 3_000).0, price);
+    let (after_a_read, _) = price(&for_an_hour(&second()), Some(&only_read), 3_000);
+    assert_eq!(after_a_read, after_a_write);
 }
 
 #[test]
@@ -76,7 +77,8 @@ fn a_mark_inside_a_message_or_the_system_prompt_writes_only_what_lies_before_it(
     in_system["system"] = blocks.clone();
     in_message["messages"][0]["content"] = blocks;
     for body in [in_system, in_message] {
-        let written = price(&body, None, 0).0.cache_write_tokens;
+        let (cold, _) = price(&body, None, 0);
+        let written = cold.cache_write_tokens;
         assert!(written.abs_diff(5_000) < 30, "{written}");
     }
 }
