@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sys
+import threading
 from datetime import datetime, timezone
 
 import anthropic
@@ -54,6 +55,13 @@ def test_an_async_client_is_refused_alike(upstream):
     with pytest.raises(anthropic.APIStatusError, match="is spent"):
         asyncio.run(ask(anthropic.AsyncAnthropic(api_key="made-up", base_url=upstream.url, http_client=client)))
     assert not upstream.seen
+
+
+def test_the_event_loop_never_waits_for_a_budget(upstream, monkeypatch):
+    threads = []
+    monkeypatch.setattr("tokwise._live.admit", lambda *_: threads.append(threading.current_thread()))
+    asyncio.run(tokwise.async_http_client(budget="1/day").post(f"{upstream.url}/v1/embeddings", json={}))
+    assert len(threads) == 1 and threads != [threading.main_thread()]
 
 
 def test_a_labels_budget_counts_what_earlier_clients_have_booked(upstream):

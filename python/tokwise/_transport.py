@@ -282,8 +282,11 @@ class Transport(_AnyTransport):  # type: ignore[misc]
     async def _handle_async(self, request: Any) -> Any:
         from anyio import to_thread
 
-        if not _generates(request):
+        if request.method != "POST":
             return await self._send_async(*self._prepare(request, None))
+        # Any POST may be held against a budget, and the wait for the ledger must not stop the event loop.
+        if not _generates(request):
+            return await self._send_async(*await to_thread.run_sync(self._prepare, request, None))
         body = await request.aread()
         outgoing, exchange = await to_thread.run_sync(self._prepare, request, body)
         response = await self._send_async(outgoing, exchange)
