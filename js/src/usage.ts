@@ -47,7 +47,8 @@ function together(earlier: Usage, later: Usage): Usage {
   const unpriced = [earlier, later].find((each) => each.costUsd === null);
   const sum = { ...(unpriced ?? later), promptTokens: null };
   for (const name of SUMMED) {
-    sum[name] = earlier[name] === null && later[name] === null ? null : (earlier[name] ?? 0) + (later[name] ?? 0);
+    // A figure that one step lacks is not 0 there, so its sum is unknown.
+    sum[name] = earlier[name] === null || later[name] === null ? null : earlier[name] + later[name];
   }
   sum.costLeavesOut = [...new Set([...earlier.costLeavesOut, ...later.costLeavesOut])];
   if (earlier.costUsd !== null && later.costUsd !== null) {

@@ -143,6 +143,10 @@ test("steps are priced one by one, each with the lifetime of its writes", async 
   const all = usage({ steps: [...steps, ...steps, ...steps] });
   assert.deepEqual([all.costUsd, all.inputTokens, all.promptTokens], ["1.8045", 300_000, null]);
   assert.equal(new Report([{ role: "user", content: "Hi" }]).withUsage(all).promptTokens, null);
+
+  const cutShort = { response: steps[0].response, usage: { inputTokens: 5 } };
+  const partly = usage({ steps: [...steps, cutShort] });
+  assert.deepEqual([partly.inputTokens, partly.outputTokens, partly.costUsd], [100_005, null, null]);
 });
 
 test("a stream has its usage when it has finished", async (t) => {
