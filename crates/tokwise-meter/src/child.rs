@@ -1,7 +1,18 @@
 //! A child process that meets signals and ends as it would without us.
 
+use std::ffi::OsStr;
 use std::io;
 use std::process::{Child, Command, ExitStatus};
+
+/// A command for a program that is found as a shell would find it.
+pub fn command(program: &OsStr) -> Command {
+    // By itself Windows looks only for `.exe`, while npm installs `npx` and most agents as `.cmd`.
+    #[cfg(windows)]
+    if let Ok(found) = which::which(program) {
+        return Command::new(found);
+    }
+    Command::new(program)
+}
 
 /// A child that is passed the signals sent to this process, and on Linux does not outlive it.
 pub struct Supervised {

@@ -1,11 +1,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::Result;
 use serde_json::json;
 use tokwise::{Tokenizer, grouped};
-use tokwise_meter::child::pass_on;
+use tokwise_meter::child::{self, pass_on};
 use tokwise_meter::mcp::{self, Inspection, Options, Resident};
 
 use crate::books::Booking;
@@ -61,7 +60,7 @@ impl Mcp {
             Some(Loading::Marked) => Resident::Marked,
             None => Resident::MarkedOrAll,
         };
-        let mut server = Command::new(&self.command[0]);
+        let mut server = child::command(&self.command[0]);
         server.args(&self.command[1..]);
         if self.inspect {
             let inspection = mcp::inspect(&mut server, resident, &*tokenizer)?;

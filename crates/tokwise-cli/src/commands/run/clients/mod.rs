@@ -177,7 +177,7 @@ impl Plan {
         };
         let extension = self.extension.as_ref().map(write).transpose().context("cannot write a temporary file")?;
 
-        let mut command = Command::new(&words[0]);
+        let mut command = tokwise_meter::child::command(&words[0]);
         command.args(&words[1..=self.program]);
         command.args(self.arguments.iter().map(|argument| argument.replace(PROXY, proxy)));
         command.args(extension.as_ref().map(NamedTempFile::path)).args(&words[self.program + 1..]);
