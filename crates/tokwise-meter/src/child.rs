@@ -61,6 +61,9 @@ impl Supervised {
     /// If it cannot be started.
     #[cfg(not(unix))]
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        // Ctrl-C and Ctrl-Break would end this process at once, and leave the child without its proxy.
+        #[cfg(windows)]
+        drop(ctrlc::set_handler(|| {}));
         command.spawn().map(|child| Self { child })
     }
 

@@ -117,7 +117,7 @@ impl Proxy {
         self.address
     }
 
-    /// Takes over SIGTERM, SIGHUP and Ctrl-C for [`serve_until_signal`](Self::serve_until_signal).
+    /// Takes over SIGTERM, SIGHUP and Ctrl-C, or their like on Windows, for [`serve_until_signal`](Self::serve_until_signal).
     /// Call it before announcing the address.
     ///
     /// # Errors
@@ -126,20 +126,17 @@ impl Proxy {
         let _context = self.runtime.enter();
         let (sender, receiver) = tokio::sync::mpsc::channel(2);
         #[cfg(unix)]
-        let signals = {
+        {
             use tokio::signal::unix::{SignalKind, signal};
             let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].into_iter();
-            kinds
-                .filter(|kind| !crate::child::is_ignored(kind.as_raw_value()))
-                .map(signal)
-                .collect::<io::Result<Vec<_>>>()?
-        };
-        #[cfg(windows)]
-        let signals = [tokio::signal::windows::ctrl_c()?];
-        for mut signal in signals {
-            let sender = sender.clone();
-            self.runtime.spawn(async move { while signal.recv().await.is_some() && sender.send(()).await.is_ok() {} });
+            for kind in kinds.filter(|kind| !crate::child::is_ignored(kind.as_raw_value())) {
+                let (mut signal, sender) = (signal(kind)?, sender.clone());
+                self.runtime
+                    .spawn(async move { while signal.recv().await.is_some() && sender.send(()).await.is_ok() {} });
+            }
         }
+        #[cfg(windows)]
+        self.runtime.spawn(pass_on_console_events(sender)?);
         self.stop_signals = Some(receiver);
         Ok(())
     }
@@ -173,6 +170,28 @@ impl Proxy {
         self.bookkeeping.block_on(self.shared.tasks.wait());
         self.shared.meter.finish(jiff::Timestamp::now());
     }
+}
+
+#[cfg(windows)]
+fn pass_on_console_events(stop: tokio::sync::mpsc::Sender<()>) -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
+
+    let (mut interrupt, mut quit) = (ctrl_c()?, ctrl_break()?);
+    let (mut close, mut shutdown) = (ctrl_close()?, ctrl_shutdown()?);
+    Ok(async move {
+        loop {
+            // Five seconds after a console closes, Windows ends its processes. So that counts as two signals.
+            let signals = tokio::select! {
+                _ = interrupt.recv() => 1,
+                _ = quit.recv() => 1,
+                _ = close.recv() => 2,
+                _ = shutdown.recv() => 2,
+            };
+            for _ in 0..signals {
+                _ = stop.send(()).await;
+            }
+        }
+    })
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
