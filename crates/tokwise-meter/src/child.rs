@@ -46,8 +46,7 @@ impl Supervised {
         let handle = signals.handle();
         let pid = Pid::from_child(&child);
         std::thread::spawn(move || {
-            // The terminal has sent its own Ctrl-C to the child too.
-            let sent_to_us = signals.forever().filter(|origin| origin.process.is_some() || origin.signal == SIGHUP);
+            let sent_to_us = signals.forever().filter(|origin| !came_to_the_child_too(origin));
             sent_to_us
                 .filter_map(|origin| Signal::from_named_raw(origin.signal))
                 .for_each(|signal| _ = kill_process(pid, signal));
@@ -77,6 +76,23 @@ impl Supervised {
         self.signals.close();
         status
     }
+}
+
+/// A terminal sends its Ctrl-C to all the processes in its foreground.
+#[cfg(unix)]
+fn came_to_the_child_too(origin: &signal_hook::low_level::siginfo::Origin) -> bool {
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT};
+
+    if cfg!(target_os = "macos") {
+        // macOS may name a sender even for a terminal's signal. Only our parent is surely no terminal.
+        let parent = rustix::process::Pid::as_raw(rustix::process::getppid());
+        if origin.process.is_some_and(|sender| sender.pid == parent) {
+            return false;
+        }
+        let foreground = std::fs::File::open("/dev/tty").ok().and_then(|tty| rustix::termios::tcgetpgrp(tty).ok());
+        return matches!(origin.signal, SIGINT | SIGQUIT) && foreground == Some(rustix::process::getpgrp());
+    }
+    origin.process.is_none() && origin.signal != SIGHUP
 }
 
 /// Whether this process was started with the signal ignored, as by `nohup`. A child then inherits that.
