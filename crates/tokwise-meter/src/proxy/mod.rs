@@ -208,7 +208,8 @@ pub fn raise_limit_on_open_files() {
     {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
         let limit = getrlimit(Resource::Nofile);
-        // macOS states no maximum, but refuses more than this.
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(10_240)), ..limit });
+        // macOS states no maximum, but may refuse more than this. A limit that is higher already stays.
+        let wanted = limit.maximum.or(limit.current.map(|current| current.max(10_240)));
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: wanted, ..limit });
     }
 }
