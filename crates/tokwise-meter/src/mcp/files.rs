@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 
 use tokwise::Tokenizer;
 use tokwise::json::BYTE_ORDER_MARK;
@@ -52,7 +52,27 @@ impl Files {
         } else {
             self.root.join(name)
         };
+        // Even a look at `\\host\share` has Windows connect to that host, and offer it the user's credentials.
+        if is_elsewhere(&path, &self.root) {
+            return None;
+        }
         path.is_file().then(|| path.canonicalize().ok())?.filter(|path| path.starts_with(&self.root))
+    }
+}
+
+/// Whether a path of Windows starts with a device, or with another share than the root's.
+fn is_elsewhere(path: &Path, root: &Path) -> bool {
+    fn prefix(path: &Path) -> Option<Prefix<'_>> {
+        let Component::Prefix(prefix) = path.components().next()? else { return None };
+        // A canonical path spells its share in another way.
+        Some(match prefix.kind() {
+            Prefix::VerbatimUNC(host, share) => Prefix::UNC(host, share),
+            other => other,
+        })
+    }
+    match prefix(path) {
+        None | Some(Prefix::Disk(_) | Prefix::VerbatimDisk(_)) => false,
+        other => other != prefix(root),
     }
 }
 
@@ -83,6 +103,18 @@ fn candidates(text: &str) -> impl Iterator<Item = &str> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    #[cfg(windows)]
+    fn only_the_disks_and_the_roots_own_share_are_looked_at() {
+        let is_elsewhere = |path: &str| super::is_elsewhere(path.as_ref(), r"\\?\UNC\ours\share\project".as_ref());
+        for path in [r"\\host\share\a", "//host/share/a", r"\\.\pipe\a"] {
+            assert!(is_elsewhere(path), "{path}");
+        }
+        for path in [r"C:\a", r"\\?\C:\a", r"\\ours\share\project\a"] {
+            assert!(!is_elsewhere(path), "{path}");
+        }
+    }
+
     #[test]
     fn paths_are_found_in_prose_and_listings() {
         let cases = [
