@@ -17,6 +17,8 @@ const CLOUD_SWITCHES: [&str; 6] = [
 ];
 const MANAGED_SETTINGS: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/ClaudeCode/managed-settings.json"
+} else if cfg!(windows) {
+    r"C:\Program Files\ClaudeCode\managed-settings.json"
 } else {
     "/etc/claude-code/managed-settings.json"
 };
