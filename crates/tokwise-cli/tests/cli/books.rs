@@ -1,15 +1,16 @@
-use std::io::Write;
-use std::process::Stdio;
+#[cfg(unix)]
+use std::{io::Write, process::Stdio};
 
 use serde_json::json;
 
-use crate::{Home, assert_holds, finished};
+use crate::{Home, assert_holds};
 
+#[cfg(unix)]
 fn with_input(home: &Home, arguments: &str, input: impl ToString) -> (i32, String, String) {
     let mut child =
         home.command(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.to_string().as_bytes()).unwrap();
-    finished(child.wait_with_output().unwrap())
+    crate::finished(child.wait_with_output().unwrap())
 }
 
 /// `cat` is the server, so each line comes back as the server's.

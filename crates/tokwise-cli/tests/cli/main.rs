@@ -43,6 +43,10 @@ impl Home {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tokwise"));
         command.args(arguments.split_whitespace()).current_dir(self.0.path()).stdin(Stdio::null());
         command.env_clear().env("HOME", self.0.path()).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        if cfg!(windows) {
+            command.envs(["USERPROFILE", "APPDATA", "LOCALAPPDATA"].map(|name| (name, self.0.path())));
+            command.envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
+        }
         command
     }
 

@@ -3,7 +3,6 @@
 //! A released flag or field may never go or change its meaning. Where a snapshot only gains some, or a wrong
 //! figure is corrected, accept it with `INSTA_UPDATE=always cargo test`.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -109,5 +108,5 @@ fn no_command_with_json_lacks_a_snapshot() {
     let helps = helps(&Home::new(), "");
     let with_json = helps.iter().filter(|(_, help)| help.contains(" --json ")).map(|(command, _)| command.as_str());
     let called = JSON_CALLS.iter().filter_map(|(_, call)| call.split(" --json").next());
-    assert_eq!(with_json.collect::<BTreeSet<_>>(), called.collect());
+    assert_eq!(with_json.collect::<std::collections::BTreeSet<_>>(), called.collect());
 }

@@ -1,7 +1,9 @@
 use std::path::Path;
 
 use rusqlite::Connection;
-use tokwise_ledger::{Ledger, Query};
+use tokwise_ledger::Ledger;
+#[cfg(unix)]
+use tokwise_ledger::Query;
 
 use crate::call;
 
