@@ -2,34 +2,60 @@
 //!
 //! The large tables of a tokenizer lie end to end in `NAME.tables`, in the order in which its `new` takes them.
 
+#[path = "../src/compile/mod.rs"]
+mod compile;
+mod gemma;
 #[path = "../src/layout.rs"]
 mod layout;
-mod merges;
-mod perfect_hash;
 mod unicode;
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
 use base64::Engine;
+use rustc_hash::FxHashMap;
+
+use compile::Vocabulary;
+use layout::{Class, INERT, Kind, PAIR_BUCKETS, PAIR_SLOTS, Pair};
 
 type Token = Vec<u8>;
 
 fn main() {
-    for input in ["build", "vocab", "src/layout.rs"] {
+    for input in ["build", "vocab", "src/compile", "src/layout.rs"] {
         println!("cargo::rerun-if-changed={input}");
     }
-    write("openai.classes", unicode::openai_classes());
-    write("claude.classes", unicode::claude_classes());
+    let classes = unicode::pattern_classes();
+    // A mark is left to the scalar path, which looks at the whole character.
+    write("pattern.wide", unicode::by_bytes(&classes, Class::Mark as u8));
+    write("pattern.classes", classes);
+    let classes = unicode::claude_classes();
+    write("claude.kinds", unicode::by_bytes(&unicode::claude_kinds(&classes), Kind::Unsure as u8));
+    write("claude.classes", classes);
     for name in ["o200k_base", "cl100k_base"] {
-        merges::write_byte_level(name, &vocabulary(name));
+        write_byte_level(name, &vocabulary(name));
     }
-    merges::write_gemma(&vocabulary("gemma3"), &vocabulary("gemma3_tags"));
+    gemma::write_all(&vocabulary("gemma3"), &vocabulary("gemma3_tags"));
     for (name, file) in [("claude-3", "claude_3"), ("claude-4.7", "claude_4_7")] {
         let pieces: Vec<(Token, u32)> = vocabulary(file).into_iter().map(|piece| (piece, 0)).collect();
         assert!(pieces.iter().all(|(piece, _)| piece.len() <= layout::LONGEST_CLAUDE_PIECE));
+        // `claude/cuts.rs` cuts beside every ideograph.
+        let is_spanned = |piece: &str| piece.chars().count() > 1 && piece.chars().any(unicode::is_ideograph);
+        assert!(!pieces.iter().any(|(piece, _)| is_spanned(&String::from_utf8_lossy(piece))));
         write_tables(name, &[], yada::builder::DoubleArrayBuilder::build(&pieces).expect("sorted pieces"));
     }
+}
+
+fn write_byte_level(name: &str, tokens: &[Token]) {
+    let ranks = ranks_of(tokens);
+    let vocabulary = Vocabulary::of_bytes(tokens.iter().map(Vec::as_slice), |both, _| ranks.get(both).copied());
+    let vocabulary = vocabulary.expect("few enough tokens");
+    // The counter has no look-up of whole words for these, and needs none.
+    assert!(vocabulary.parts[256..].iter().all(Option::is_some), "{name}: merging reaches every token");
+    write_tables(name, &vocabulary.parts, vocabulary.byte_level_tables().expect("a hash function"));
+}
+
+fn ranks_of(tokens: &[Token]) -> FxHashMap<&[u8], u32> {
+    tokens.iter().map(Vec::as_slice).zip(0..).collect()
 }
 
 fn vocabulary(name: &str) -> Vec<Token> {
@@ -41,16 +67,21 @@ fn vocabulary(name: &str) -> Vec<Token> {
 }
 
 /// Also writes them as they are downloaded; `src/compact.rs` has that format.
-fn write_tables(name: &str, merges: &[merges::Merge], tables: Vec<u8>) {
-    let mut parts = vec![[layout::INERT, 0]; merges.last().map_or(0, |last| last.id as usize + 1)];
-    merges.iter().for_each(|merge| parts[merge.id as usize] = [merge.left, merge.right]);
+fn write_tables(name: &str, parts: &[Option<Pair>], tables: Vec<u8>) {
+    let parts: Vec<_> = parts.iter().map(|pair| pair.map_or([INERT, 0], |pair| [pair.left, pair.right])).collect();
     let mut compact = Vec::from((parts.len() as u32).to_le_bytes());
     for side in 0..2 {
         for byte in 0..3 {
             compact.extend(parts.iter().map(|pair| pair[side].to_le_bytes()[byte]));
         }
     }
-    compact.extend(&tables[if merges.is_empty() { 0 } else { layout::PAIR_SLOTS * size_of::<u64>() }..]);
+    let mut rest = tables.as_slice();
+    if !parts.is_empty() {
+        let buckets;
+        (buckets, rest) = tables[PAIR_SLOTS * size_of::<u64>()..].split_at(PAIR_BUCKETS * size_of::<u32>());
+        compact.extend(buckets.chunks(size_of::<u32>()).flat_map(|bucket| &bucket[..2]));
+    }
+    compact.extend(rest);
     write(&format!("{name}.compact"), compact);
     write(&format!("{name}.tables"), tables);
 }

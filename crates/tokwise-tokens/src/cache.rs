@@ -1,127 +1,152 @@
-//! A bounded, direct-mapped cache of pieces' counts. An entry is 15 bytes of key and one byte of count.
+//! A bounded cache of pieces' counts.
+//!
+//! The entries lie in the order in which they came, and the oldest make way. So the common pieces, which come early,
+//! share a few lines of the processor's cache. A key's hash leads to a slot, which has the number of its entry.
 
-use std::hint::select_unpredictable;
-use std::ops::Range;
-
-use crate::cpu::prefetch;
+use crate::borders::CAPACITY;
+use crate::key::{Entry, Key};
 use crate::pages::Pages;
 
-const KEY_BYTES: usize = 15;
-const COUNT_SHIFT: usize = 8 * KEY_BYTES;
-/// A short text gets by with a small table, and does not pay for the pages of a large one.
-const SIZES: [usize; 3] = [1 << 10, 1 << 14, 1 << 17];
+const ENTRIES: usize = 1 << u16::BITS;
+const SLOTS: usize = 1 << 17;
+/// Until a thread has counted this many bytes, its cache has few slots. A large one would take longer to set up than
+/// they take to count.
+const FEW_BYTES: usize = 16 << 10;
+const FEW_SLOTS: usize = 1 << 12;
+/// A thread keeps the caches of this many vocabularies.
+const MOST_VOCABULARIES: usize = 8;
 
-/// By length, the bits that a short piece fills. A longer piece fills none, and so matches nothing.
-static MASKS: [u128; KEY_BYTES + 2] = {
-    let mut masks = [0; KEY_BYTES + 2];
-    let mut length = 0;
-    while length <= KEY_BYTES {
-        masks[length] = (1 << (8 * length)) - 1;
-        length += 1;
-    }
-    masks
-};
+/// A thread's caches, one a vocabulary.
+#[derive(Default)]
+pub(crate) struct Caches {
+    latest_first: Vec<Storage>,
+}
 
-/// A short piece's own bytes, inverted so that none is zero (UTF-8 has no byte FF); or 112 bits of a long one's hash.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Key(u128);
-
-impl Key {
-    #[inline(always)]
-    pub fn of(text: &[u8], span: Range<usize>) -> Self {
-        if span.len() > KEY_BYTES {
-            return Self(xxhash_rust::xxh3::xxh3_128(&text[span]) << 16 >> 8);
+impl Caches {
+    pub fn of(&mut self, vocabulary_id: u64) -> &mut Storage {
+        match self.latest_first.iter().position(|storage| storage.vocabulary_id == vocabulary_id) {
+            Some(place) => self.latest_first[..=place].rotate_right(1),
+            None => {
+                self.latest_first.truncate(MOST_VOCABULARIES - 1);
+                self.latest_first.insert(0, Storage::new(vocabulary_id, FEW_SLOTS));
+            }
         }
-        let window = text[span.start..].first_chunk().copied().unwrap_or_else(|| {
-            let mut padded = [0; 16];
-            padded[..span.len()].copy_from_slice(&text[span.clone()]);
-            padded
-        });
-        Self::short(window, span.len())
-    }
-
-    #[inline(always)]
-    fn short(window: [u8; 16], length: usize) -> Self {
-        Self(!u128::from_le_bytes(window) & MASKS[length.min(KEY_BYTES + 1)])
-    }
-
-    #[inline(always)]
-    fn slot(self, size: usize) -> usize {
-        let folded = (self.0 as u64) ^ ((self.0 >> 64) as u64).rotate_left(29);
-        (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 47) as usize & (size - 1)
+        &mut self.latest_first[0]
     }
 }
 
 /// The memory of one vocabulary's cache.
-#[derive(Default)]
 pub(crate) struct Storage {
-    pages: Option<Pages>,
+    vocabulary_id: u64,
+    pages: Pages,
+    slots: usize,
     inserted: usize,
+    bytes_counted: usize,
 }
 
 impl Storage {
-    /// The cache, grown to suit what it has seen and the bytes still to come.
-    #[inline(always)]
-    pub fn open(&mut self, bytes_ahead: usize) -> Cache<'_> {
-        let wanted = 2 * self.inserted + bytes_ahead / 16;
-        let size = SIZES.into_iter().find(|&size| size >= wanted).unwrap_or(SIZES[2]);
-        let pages = match self.pages.take() {
-            Some(pages) if pages.entries().len() >= size => pages,
-            smaller => grown(smaller.as_ref().map_or(&[], Pages::entries), size),
-        };
-        Cache { entries: self.pages.insert(pages).entries_mut(), inserted: &mut self.inserted }
+    fn new(vocabulary_id: u64, slots: usize) -> Self {
+        let pages = Pages::zeroed(size_of::<[Entry; ENTRIES]>() + size_of::<[u16; SLOTS]>(), slots == SLOTS);
+        Self { vocabulary_id, pages, slots, inserted: 0, bytes_counted: 0 }
     }
-}
 
-#[cold]
-fn grown(old: &[u128], size: usize) -> Pages {
-    let mut pages = Pages::zeroed(size);
-    let entries = pages.entries_mut();
-    for &entry in old.iter().filter(|&&entry| entry != 0) {
-        entries[Key(entry << 8 >> 8).slot(size)] = entry;
+    /// The cache, for a text of so many bytes.
+    pub fn open(&mut self, bytes: usize) -> Cache<'_> {
+        self.bytes_counted = self.bytes_counted.saturating_add(bytes);
+        if self.bytes_counted > FEW_BYTES && self.slots == FEW_SLOTS {
+            *self = Self::new(self.vocabulary_id, SLOTS);
+        }
+        let (entries, slots) = self.pages.bytes().split_at_mut(size_of::<[Entry; ENTRIES]>());
+        Cache {
+            entries: bytemuck::cast_slice_mut(entries).first_chunk_mut().expect("the pages have this size"),
+            slots: bytemuck::cast_slice_mut(slots).first_chunk_mut().expect("the pages have this size"),
+            used_slots: self.slots,
+            inserted: &mut self.inserted,
+        }
     }
-    pages
 }
 
 pub(crate) struct Cache<'a> {
-    entries: &'a mut [u128],
+    entries: &'a mut [Entry; ENTRIES],
+    slots: &'a mut [u16; SLOTS],
+    used_slots: usize,
     inserted: &'a mut usize,
 }
 
 impl Cache<'_> {
     /// The piece's count, or 0 where it is not known.
     #[inline(always)]
-    pub fn get(&self, key: Key) -> u64 {
-        let entry = self.entries[key.slot(self.entries.len())];
-        let (low, high) = (entry as u64 ^ key.0 as u64, (entry >> 64) as u64 ^ (key.0 >> 64) as u64);
-        select_unpredictable(low | high << 8 == 0, high >> 56, 0)
+    pub fn get(&self, key: Key) -> u8 {
+        key.count_in(self.entry_at(key.slot(self.used_slots)))
+    }
+
+    #[inline(always)]
+    fn entry_at(&self, slot: u32) -> Entry {
+        self.entries[usize::from(self.slots[slot as usize % SLOTS])]
     }
 
     #[inline(always)]
     pub fn insert(&mut self, key: Key, tokens: u64) {
         if let Ok(tokens) = u8::try_from(tokens) {
-            let slot = key.slot(self.entries.len());
-            self.entries[slot] = key.0 | u128::from(tokens) << COUNT_SHIFT;
-            *self.inserted = (*self.inserted + 1).min(SIZES[2]);
+            let number = *self.inserted as u16;
+            self.entries[usize::from(number)] = key.with_count(tokens);
+            self.slots[key.slot(self.used_slots) as usize % SLOTS] = number;
+            *self.inserted = self.inserted.wrapping_add(1);
         }
     }
 
-    /// Starts to fetch the entries of the short pieces between `borders`, and writes down their keys.
+    /// Writes the count of each piece between `offsets`. It is 0 for the unknown, the long, and the text's last few.
+    ///
+    /// Two loops only copy, and are so short that many of their reads are under way at once. The two others only
+    /// calculate, and become vector instructions.
     #[inline(always)]
-    pub fn prepare(&self, text: &[u8], borders: &[usize], keys: &mut [Key]) {
-        assert!(!self.entries.is_empty());
-        for (span, key) in borders.windows(2).zip(keys) {
-            let window = text.get(span[0]..).and_then(<[u8]>::first_chunk);
-            *key = window.map_or(Key(0), |window| Key::short(*window, span[1] - span[0]));
-            prefetch(&self.entries[key.slot(self.entries.len())]);
+    pub fn get_short(&self, text: &[u8], offsets: &[u32], probes: &mut Probes, counts: &mut [u8; CAPACITY]) {
+        let Probes { copied, lows, highs, slots } = probes;
+        let mut pieces = 0;
+        for (copy, &start) in copied.iter_mut().zip(&offsets[..offsets.len() - 1]) {
+            let Some(bytes) = text.get(start as usize..start as usize + 16) else { break };
+            *copy = bytemuck::pod_read_unaligned(bytes);
+            pieces += 1;
+        }
+        for piece in pieces..offsets.len() - 1 {
+            counts[piece] = 0;
+            lows[piece] = 0;
+        }
+        let starts = &offsets[..pieces];
+        let ends = &offsets[1..=pieces];
+        for piece in 0..pieces {
+            let key = Key::short(copied[piece], ends[piece].wrapping_sub(starts[piece]));
+            lows[piece] = key.low;
+            highs[piece] = key.high;
+            slots[piece] = key.slot(self.used_slots);
+        }
+        for (copy, &slot) in copied.iter_mut().zip(&slots[..pieces]) {
+            *copy = self.entry_at(slot);
+        }
+        for piece in 0..pieces {
+            counts[piece] = Key { low: lows[piece], high: highs[piece] }.count_in(copied[piece]);
         }
     }
+}
 
-    /// Adds up the known ones among up to 64 keys. Returns the sum, and a bit for each other.
+/// Room for the look-ups of a batch.
+#[repr(C, align(64))]
+pub(crate) struct Probes {
+    /// First the bytes at each piece's start, and later its entry.
+    copied: [[u64; 2]; CAPACITY],
+    lows: [u64; CAPACITY],
+    highs: [u64; CAPACITY],
+    slots: [u32; CAPACITY],
+}
+
+impl Probes {
+    pub const fn new() -> Self {
+        Self { copied: [[0; 2]; CAPACITY], lows: [0; CAPACITY], highs: [0; CAPACITY], slots: [0; CAPACITY] }
+    }
+
+    /// The key that was looked up for a piece of the last batch. `None` if it was too long, or too near the end.
     #[inline(always)]
-    pub fn sum(&self, keys: &[Key]) -> (u64, u64) {
-        assert!(!self.entries.is_empty());
-        let counts = keys.iter().rev().map(|&key| self.get(key));
-        counts.fold((0, 0), |(total, missed), tokens| (total + tokens, missed << 1 | u64::from(tokens == 0)))
+    pub fn key(&self, piece: usize) -> Option<Key> {
+        Some(Key { low: self.lows[piece], high: self.highs[piece] }).filter(|key| key.low != 0)
     }
 }

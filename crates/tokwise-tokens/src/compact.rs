@@ -1,36 +1,41 @@
-//! A vocabulary as it is downloaded. Its hash table's slots do not compress, so they are left out and filled in here.
+//! A vocabulary as it is downloaded. Its hash table's slots and flags do not compress, so they are left out and filled
+//! in here.
 //!
 //! `NAME.compact` holds the number of ids; then for each id the two parts of its merge, as six planes of bytes; then
-//! the tables that follow the slots. Without ids there are no slots.
+//! the low half of each bucket; then the tables that follow the buckets. Without ids there is no hash table.
 
-use crate::layout::{EMPTY_SLOT, INERT, PAIR_BUCKETS, PAIR_SLOTS, pair_hash, pair_key, slot_entry};
-use crate::tables::entries;
+use crate::layout::{EMPTY_SLOT, INERT, PAIR_BUCKETS, PAIR_SLOTS, Pair};
+use crate::tables::{Tables, entries};
 
 /// Gives the bytes of `NAME.tables`.
 pub(crate) fn expand(compact: &[u8]) -> Vec<u8> {
     let (count, rest) = compact.split_first_chunk().expect("the build script wrote the whole file");
     let ids = u32::from_le_bytes(*count) as usize;
-    let (planes, other_tables) = rest.split_at(6 * ids);
+    let (planes, rest) = rest.split_at(6 * ids);
     if ids == 0 {
-        return other_tables.into();
+        return rest.into();
     }
-    let displacements = entries::<2, PAIR_BUCKETS>(other_tables);
-    let multiplier = u64::from_le_bytes(entries::<8, 1>(&other_tables[size_of_val(displacements)..])[0]);
+    let mut rest = Tables(rest);
+    let displacements = rest.take::<2, PAIR_BUCKETS>();
+    let multipliers = entries(rest.rest()).map(u32::from_le_bytes);
     let part = |first_plane: usize, id: usize| {
         let byte = |plane: usize| planes[(first_plane + plane) * ids + id];
         u32::from_le_bytes([byte(0), byte(1), byte(2), 0])
     };
 
-    let mut tables = Vec::with_capacity(PAIR_SLOTS * size_of::<u64>() + other_tables.len());
+    let mut buckets: Vec<u32> = displacements.iter().map(|&bytes| u16::from_le_bytes(bytes).into()).collect();
+    let mut tables = Vec::with_capacity(PAIR_SLOTS * size_of::<u64>() + size_of_val(&*buckets) + rest.rest().len());
     tables.resize(PAIR_SLOTS * size_of::<u64>(), EMPTY_SLOT as u8);
     let slots = tables.as_chunks_mut().0;
     for id in (0..ids).filter(|&id| part(0, id) != INERT) {
-        let key = pair_key(part(0, id), part(3, id));
-        let (bucket, slot) = pair_hash(key, multiplier);
-        let displacement = usize::from(u16::from_le_bytes(displacements[bucket]));
-        slots[(slot + displacement) % PAIR_SLOTS] = slot_entry(key, id as u32).to_le_bytes();
+        let parts = Pair { left: part(0, id), right: part(3, id) };
+        let hash = parts.hash(multipliers);
+        let bucket = &mut buckets[hash.bucket as usize];
+        *bucket |= hash.flags;
+        slots[(hash.slot + (*bucket & 0xFFFF)) as usize % PAIR_SLOTS] = parts.entry(id as u32).to_le_bytes();
     }
-    tables.extend_from_slice(other_tables);
+    tables.extend(buckets.into_iter().flat_map(u32::to_le_bytes));
+    tables.extend_from_slice(rest.rest());
     tables
 }
 

@@ -1,9 +1,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::byte_level::{self, ByteLevel};
+use crate::cpu::Processor;
 use crate::gemini::Gemma;
-use crate::openai::OpenAi;
-use crate::{claude, engine, gemini, openai};
+use crate::pattern::openai;
+use crate::{claude, engine, gemini};
 
 /// A built-in tokenizer. Text that spells a special token is plain text to all of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,7 +56,13 @@ impl Encoding {
 
     /// The number of tokens in `text`, in time linear in its length.
     pub fn count(self, text: &str) -> u64 {
-        self.tokens_in(self.units(text, Edges { first: true, last: true }))
+        self.count_on(Processor::best(), text)
+    }
+
+    /// The same with these instructions, for tests and benchmarks.
+    #[doc(hidden)]
+    pub fn count_on(self, processor: Processor, text: &str) -> u64 {
+        self.tokens_in(self.units(processor, text, Edges { first: true, last: true }))
     }
 
     /// The same for a text that follows no space in a prompt. Only Claude's tokenizers tell the two apart.
@@ -62,21 +70,21 @@ impl Encoding {
     pub fn count_inline(self, text: &str) -> u64 {
         let whole = Edges { first: true, last: true };
         match self {
-            Self::Claude3 => claude::V3.inline().count(text, whole),
-            Self::Claude47 => claude::V4_7.inline().count(text, whole),
+            Self::Claude3 => claude::V3.inline().count(Processor::best(), text, whole),
+            Self::Claude47 => claude::V4_7.inline().count(Processor::best(), text, whole),
             _ => self.count(text),
         }
     }
 
     /// What can be added up over the stretches of a text: tokens, or code points for `Chars`.
-    pub(crate) fn units(self, text: &str, edges: Edges) -> u64 {
+    pub(crate) fn units(self, processor: Processor, text: &str, edges: Edges) -> u64 {
         match self {
             Self::Chars => text.chars().count() as u64,
-            Self::O200kBase => engine::count::<OpenAi<true>>(&openai::O200K, text),
-            Self::Cl100kBase => engine::count::<OpenAi<false>>(&openai::CL100K, text),
-            Self::Claude3 => claude::V3.count(text, edges),
-            Self::Claude47 => claude::V4_7.count(text, edges),
-            Self::Gemini => engine::count::<Gemma>(&gemini::GEMMA, text),
+            Self::O200kBase => engine::count::<ByteLevel>(processor, &byte_level::O200K, text),
+            Self::Cl100kBase => engine::count::<ByteLevel>(processor, &byte_level::CL100K, text),
+            Self::Claude3 => claude::V3.count(processor, text, edges),
+            Self::Claude47 => claude::V4_7.count(processor, text, edges),
+            Self::Gemini => engine::count::<Gemma>(processor, &gemini::GEMMA, text),
         }
     }
 
@@ -90,7 +98,7 @@ impl Encoding {
             && match self {
                 Self::Chars => true,
                 Self::O200kBase | Self::Cl100kBase => openai::is_cut(text, at),
-                Self::Claude3 | Self::Claude47 => claude::is_cut(text.as_bytes(), at),
+                Self::Claude3 | Self::Claude47 => claude::is_cut(text, at),
                 Self::Gemini => gemini::is_cut(text.as_bytes(), at),
             }
     }

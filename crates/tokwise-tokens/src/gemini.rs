@@ -2,10 +2,13 @@
 //!
 //! It has no splitting pattern. The text is cut wherever no token holds the two neighbouring bytes.
 
+use crate::Encoding;
+use crate::borders::Borders;
 use crate::bpe::{Alphabet, Rules};
-use crate::cpu::Cpu;
-use crate::engine::{Ends, NewPiece, Scheme, Scratch};
+use crate::cpu::{Cpu, Processor, with_cpu};
+use crate::engine::{Scheme, Scratch};
 use crate::layout::INERT;
+use crate::new_pieces::NewPiece;
 use crate::tables::{Tables, entries};
 
 vocabulary!(GEMMA: Gemma = "gemini", Gemma::new);
@@ -18,13 +21,13 @@ static TAGS: &[u8] = table!("gemma3.tags");
 const LONGEST_RUN: usize = 31;
 
 pub(crate) struct Gemma {
-    rules: Rules,
+    rules: Rules<'static>,
     /// The id of each character of the first two planes.
     characters: &'static [[u8; 4]],
 }
 
 impl Gemma {
-    const fn new(mut tables: Tables) -> Self {
+    const fn new(mut tables: Tables<'static>) -> Self {
         Self { rules: Rules::new(&mut tables), characters: tables.rest().as_chunks().0 }
     }
 
@@ -44,30 +47,26 @@ pub(crate) fn is_cut(text: &[u8], at: usize) -> bool {
 }
 
 impl Scheme for Gemma {
-    fn cache_index(&self) -> usize {
-        2
+    fn vocabulary_id(&self) -> u64 {
+        Encoding::Gemini as u64
     }
 
-    #[inline(always)]
-    fn split(&self, _: impl Cpu, text: &str, ends: &mut Ends) {
-        ends.push_where(text.len(), |at| is_cut(text.as_bytes(), at));
+    fn split(&self, processor: Processor, text: &str, borders: &mut Borders) {
+        with_cpu!(processor, |cpu| borders.push_where(cpu, text.len(), |at| is_cut(text.as_bytes(), at)));
     }
 
-    #[inline(always)]
-    fn count_new(&self, text: &str, pieces: &mut [NewPiece], scratch: &mut Scratch) {
-        scratch.merger.count(self, text, pieces);
+    fn count_new(&self, processor: Processor, text: &str, pieces: &mut [NewPiece], scratch: &mut Scratch) {
+        scratch.merger.count(processor, self, text, pieces);
     }
 }
 
 impl Alphabet for Gemma {
-    #[inline(always)]
-    fn rules(&self) -> &Rules {
+    fn rules(&self) -> &Rules<'_> {
         &self.rules
     }
 
-    #[inline(always)]
-    fn is_plain(&self, piece: &str) -> bool {
-        piece.strip_prefix(' ').unwrap_or(piece).bytes().all(|byte| byte.is_ascii_graphic() && byte != b'<')
+    fn is_plain(&self, piece: &[u8]) -> bool {
+        piece.strip_prefix(b" ").unwrap_or(piece).iter().all(|&byte| byte.is_ascii_graphic() && byte != b'<')
     }
 
     fn spell(&self, piece: &str, symbols: &mut Vec<u32>) {

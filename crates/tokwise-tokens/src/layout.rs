@@ -1,9 +1,13 @@
 //! What the build script and the library must agree on.
 
-/// A token's id is its rank, and fits in this many bits.
+/// A token's id fits in this many bits. Single bytes are their own ids, and the other tokens follow in order of rank.
 pub const ID_BITS: u32 = 18;
 /// The id of a symbol that merges with nothing.
 pub const INERT: u32 = (1 << ID_BITS) - 1;
+/// A merge is the id of its token, above this many free bits. So the least merge is the one to make first.
+pub const FREE_BITS: u32 = 6;
+/// The merge of two symbols that do not merge.
+pub const NO_MERGE: u32 = u32::MAX;
 pub const PAIR_SLOTS: usize = 1 << 18;
 pub const PAIR_BUCKETS: usize = 1 << 16;
 /// Each table starts at a multiple of this many bytes.
@@ -11,34 +15,103 @@ pub const CACHE_LINE: usize = 64;
 pub const EMPTY_SLOT: u64 = u64::MAX;
 pub const LONGEST_CLAUDE_PIECE: usize = 400;
 
+/// The sizes of the two tables of `wide::WideClasses`.
+pub const WIDE_PREFIXES: usize = 1 << 14;
+pub const WIDE_BLOCKS: usize = 512;
+
+/// A number below [`WIDE_PREFIXES`] for the first two bytes of a character.
 #[inline(always)]
-pub fn pair_key(left: u32, right: u32) -> u64 {
-    u64::from(left) << ID_BITS | u64::from(right)
+pub fn wide_prefix(first: u8, second: u8) -> usize {
+    usize::from(u16::from_le_bytes([first, second]) & 0x3F3F)
 }
 
-/// What the slot of a pair holds: the id of the token that it merges to, above its key.
-#[inline(always)]
-pub fn slot_entry(key: u64, id: u32) -> u64 {
-    u64::from(id) << (2 * ID_BITS) | key
+/// Two neighbouring symbols. All sums on them stay within 32 bits, so that a vector holds many.
+#[derive(Clone, Copy)]
+pub struct Pair {
+    pub left: u32,
+    pub right: u32,
 }
 
-/// A key's bucket, and its slot before the bucket's displacement is added.
-#[inline(always)]
-pub fn pair_hash(key: u64, multiplier: u64) -> (usize, usize) {
-    let hash = key.wrapping_mul(multiplier);
-    ((hash >> 48) as usize, (hash >> 30) as usize % PAIR_SLOTS)
+/// Where a pair would be in the table.
+///
+/// A bucket's low half is a displacement, which is added to the slots of its pairs. Its high half has the flags of all
+/// those pairs. Most pairs do not merge, and a missing flag says so without a read of the far larger table of slots.
+#[derive(Clone, Copy)]
+pub struct Hash {
+    pub bucket: u32,
+    pub slot: u32,
+    pub flags: u32,
 }
 
-/// The character classes of OpenAI's patterns, one bit each.
-pub mod openai_class {
-    pub const UPPER: u8 = 1;
-    pub const LOWER: u8 = 2;
-    pub const CASELESS: u8 = 4;
-    pub const OTHER: u8 = 8;
-    pub const MARK: u8 = 16;
-    pub const NUMBER: u8 = 32;
-    pub const BLANK: u8 = 64;
-    pub const NEWLINE: u8 = 128;
+impl Pair {
+    #[inline(always)]
+    pub fn hash(self, multipliers: [u32; 4]) -> Hash {
+        let mix = |left: u32, right: u32| self.left.wrapping_mul(left).wrapping_add(self.right.wrapping_mul(right));
+        let first = mix(multipliers[0], multipliers[1]);
+        let second = mix(multipliers[2], multipliers[3]);
+        Hash {
+            bucket: first >> (32 - PAIR_BUCKETS.ilog2()),
+            slot: second >> (32 - PAIR_SLOTS.ilog2()),
+            flags: 0x1_0000 << (first >> 12 & 15) | 0x1_0000 << (second >> 10 & 15),
+        }
+    }
+
+    /// What the slot of this pair holds: its merge in the high half, and its two ids in the other bits.
+    pub fn entry(self, id: u32) -> u64 {
+        u64::from(id << FREE_BITS | self.high_bits()) << 32 | u64::from(self.low_bits())
+    }
+
+    /// The merge in a slot, if the slot is this pair's.
+    #[inline(always)]
+    #[allow(dead_code, reason = "the build script only writes slots")]
+    pub fn merge_in(self, entry: u64) -> u32 {
+        let merge = (entry >> 32) as u32 ^ self.high_bits();
+        let difference = entry as u32 ^ self.low_bits() | merge << (32 - FREE_BITS);
+        std::hint::select_unpredictable(difference == 0, merge, NO_MERGE)
+    }
+
+    #[inline(always)]
+    fn low_bits(self) -> u32 {
+        self.left | self.right << ID_BITS
+    }
+
+    #[inline(always)]
+    fn high_bits(self) -> u32 {
+        self.right >> (32 - ID_BITS)
+    }
+}
+
+/// The character classes of the splitting patterns.
+#[derive(Clone, Copy)]
+pub enum Class {
+    Upper,
+    Lower,
+    Caseless,
+    Mark,
+    Number,
+    /// Whitespace that ends no line.
+    Blank,
+    Newline,
+    /// Punctuation too.
+    Symbol,
+    /// Controls, format characters, and code points that are private or unassigned.
+    Unprinted,
+}
+
+/// What a character outside ASCII means for cutting a text for Claude's tokenizer.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// Normalising may change it, drop it, or join it to the one before.
+    Unsure,
+    /// Normalising leaves it, but no cut is made beside it.
+    #[allow(dead_code, reason = "the library needs only that it differs from the others")]
+    Uncut,
+    Capital,
+    /// Also a letter that has no case.
+    SmallLetter,
+    Punctuation,
+    /// Han or Hangul.
+    Ideograph,
 }
 
 /// The character classes of Claude's tokenizer.

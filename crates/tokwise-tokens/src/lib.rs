@@ -13,7 +13,9 @@
 #[macro_use]
 mod tables;
 
+mod borders;
 mod bpe;
+mod byte_level;
 mod cache;
 mod claude;
 #[cfg_attr(not(all(target_family = "wasm", feature = "supplied-vocabularies")), allow(dead_code))]
@@ -22,12 +24,17 @@ mod cpu;
 mod encoding;
 mod engine;
 mod gemini;
+mod key;
 mod layout;
-mod openai;
+mod new_pieces;
 mod pages;
+mod pattern;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod wide;
 
+#[doc(hidden)]
+pub use cpu::Processor;
 pub use encoding::{Encoding, UnknownEncoding};
 pub use stream::{LONGEST_UNBROKEN_RUN, StreamError};

@@ -7,9 +7,10 @@ use std::num::NonZeroUsize;
 use std::sync::{Mutex, PoisonError};
 
 use crate::Encoding;
+use crate::cpu::Processor;
 use crate::encoding::Edges;
 
-const CHUNK: usize = 256 << 10;
+const CHUNK: usize = 128 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
 
 /// The most bytes that a stream may hold with no break between words, since such a run is kept in memory whole.
@@ -47,7 +48,7 @@ impl Encoding {
                     source.lock().unwrap_or_else(PoisonError::into_inner).is_over = true;
                     StreamError::NotText(offset + (skipped + error.valid_up_to()) as u64)
                 })?;
-                units += self.units(text, edges);
+                units += self.units(Processor::best(), text, edges);
                 chunk = next(&mut buffer)?;
             }
             Ok(units)

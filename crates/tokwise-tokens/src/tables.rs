@@ -34,18 +34,18 @@ pub(crate) const fn entries<const WIDTH: usize, const COUNT: usize>(table: &[u8]
 
 /// The large tables of one tokenizer, end to end.
 #[derive(Clone, Copy)]
-pub(crate) struct Tables(pub &'static [u8]);
+pub(crate) struct Tables<'a>(pub &'a [u8]);
 
-impl Tables {
+impl<'a> Tables<'a> {
     /// Takes the next table off the front.
-    pub const fn take<const WIDTH: usize, const COUNT: usize>(&mut self) -> &'static [[u8; WIDTH]; COUNT] {
+    pub const fn take<const WIDTH: usize, const COUNT: usize>(&mut self) -> &'a [[u8; WIDTH]; COUNT] {
         let (table, rest) = self.0.split_at(WIDTH * COUNT);
         self.0 = rest;
         entries(table)
     }
 
     /// The last table, whose size may vary.
-    pub const fn rest(self) -> &'static [u8] {
+    pub const fn rest(self) -> &'a [u8] {
         self.0
     }
 }
@@ -53,10 +53,10 @@ impl Tables {
 cfg_select! {
     all(target_family = "wasm", feature = "supplied-vocabularies") => {
         thread_local! {
-            static SUPPLIED: std::cell::RefCell<Vec<(Encoding, Tables)>> = Default::default();
+            static SUPPLIED: std::cell::RefCell<Vec<(Encoding, Tables<'static>)>> = Default::default();
         }
 
-        impl Tables {
+        impl Tables<'static> {
             pub fn supplied(name: &str) -> Option<Self> {
                 let is_wanted = |(encoding, _): &&(Encoding, Self)| encoding.name() == name;
                 SUPPLIED.with_borrow(|supplied| supplied.iter().find(is_wanted).map(|(_, tables)| *tables))

@@ -6,7 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{NO_MERGE, Rules};
+use super::Rules;
+use crate::layout::{FREE_BITS, NO_MERGE, Pair};
 
 const WINDOW: usize = 4096;
 
@@ -41,10 +42,11 @@ fn count_in_windows(rules: &Rules, symbols: &[u32], width: usize) -> Option<u64>
 /// Plain BPE with a heap. Returns where each token ends.
 fn token_ends(rules: &Rules, symbols: &[u32]) -> Vec<usize> {
     let length = symbols.len();
+    let rank_of = |left: u32, right: u32| rules.merge_of(Pair { left, right });
     let mut ids = symbols.to_vec();
     let mut next: Vec<usize> = (1..=length).collect();
     let mut previous: Vec<Option<usize>> = (0..length).map(|at| at.checked_sub(1)).collect();
-    let mut ranks: Vec<u32> = ids.windows(2).map(|pair| rules.rank(pair[0], pair[1])).chain([NO_MERGE]).collect();
+    let mut ranks: Vec<u32> = ids.windows(2).map(|pair| rank_of(pair[0], pair[1])).chain([NO_MERGE]).collect();
     let entry = |rank: u32, at: usize| (rank != NO_MERGE).then_some(Reverse(u64::from(rank) << 40 | at as u64));
     let mut queue: BinaryHeap<_> = ranks.iter().enumerate().filter_map(|(at, &rank)| entry(rank, at)).collect();
 
@@ -54,12 +56,12 @@ fn token_ends(rules: &Rules, symbols: &[u32]) -> Vec<usize> {
             continue;
         }
         ranks[next[at]] = NO_MERGE;
-        (ids[at], next[at]) = (rank, next[next[at]]);
+        (ids[at], next[at]) = (rank >> FREE_BITS, next[next[at]]);
         if let Some(link) = previous.get_mut(next[at]) {
             *link = Some(at);
         }
         for left in previous[at].into_iter().chain([at]) {
-            ranks[left] = ids.get(next[left]).map_or(NO_MERGE, |&right| rules.rank(ids[left], right));
+            ranks[left] = ids.get(next[left]).map_or(NO_MERGE, |&right| rank_of(ids[left], right));
             queue.extend(entry(ranks[left], left));
         }
     }

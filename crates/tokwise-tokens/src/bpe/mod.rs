@@ -1,116 +1,174 @@
 //! Byte-pair encoding, for counts only: merge the neighbours of lowest rank until none merge.
+//!
+//! New pieces are sorted by length, and merged sixteen to a [`Block`]. Each merge waits for a read from a table of
+//! 2 MB, so several blocks take turns: while one's reads are under way, the others work.
 
-mod lanes;
+mod alone;
+mod block;
 mod long;
+mod rules;
 
-use std::hint::select_unpredictable;
+use std::ops::Range;
 
-use crate::engine::NewPiece;
-use crate::layout::{CACHE_LINE, ID_BITS, PAIR_BUCKETS, PAIR_SLOTS, pair_hash, pair_key};
-use crate::tables::Tables;
-use lanes::Lanes;
+use crate::cpu::{Cpu, Processor, set_bits, with_cpu};
+use crate::new_pieces::NewPiece;
+use block::{Block, LANES, MOST_ROWS, Opening};
+pub(crate) use rules::Rules;
 
-/// The rank of two symbols that do not merge.
-const NO_MERGE: u32 = u32::MAX;
-
-/// A vocabulary's merge rules, in a perfect hash table. A merged token's id is its rank.
-pub(crate) struct Rules {
-    multiplier: u64,
-    displacements: &'static [[u8; 2]; PAIR_BUCKETS],
-    slots: &'static [[u8; 8]; PAIR_SLOTS],
-    byte_ids: &'static [[u8; 4]; 256],
-    ascii_pairs: &'static [[u8; 4]; 128 * 128],
-}
-
-impl Rules {
-    /// Takes its tables from the start of a vocabulary's.
-    pub const fn new(tables: &mut Tables) -> Self {
-        Self {
-            slots: tables.take(),
-            displacements: tables.take(),
-            multiplier: u64::from_le_bytes(tables.take::<8, { CACHE_LINE / 8 }>()[0]),
-            byte_ids: tables.take(),
-            ascii_pairs: tables.take(),
-        }
-    }
-
-    #[inline(always)]
-    pub fn byte_id(&self, byte: u8) -> u32 {
-        u32::from_le_bytes(self.byte_ids[usize::from(byte)])
-    }
-
-    #[inline(always)]
-    fn ascii_rank(&self, left: u8, right: u8) -> u32 {
-        u32::from_le_bytes(self.ascii_pairs[usize::from(left & 127) << 7 | usize::from(right & 127)])
-    }
-
-    /// The one slot that can hold this key.
-    #[inline(always)]
-    fn slot_of(&self, key: u64) -> u32 {
-        let (bucket, slot) = pair_hash(key, self.multiplier);
-        slot as u32 + u32::from(u16::from_le_bytes(self.displacements[bucket]))
-    }
-
-    #[inline(always)]
-    fn slot(&self, index: u32) -> &[u8; 8] {
-        &self.slots[index as usize % PAIR_SLOTS]
-    }
-
-    #[inline(always)]
-    fn rank(&self, left: u32, right: u32) -> u32 {
-        let key = pair_key(left, right);
-        rank_in(self.slot(self.slot_of(key)), key)
-    }
-}
-
-#[inline(always)]
-fn rank_in(slot: &[u8; 8], key: u64) -> u32 {
-    let entry = u64::from_le_bytes(*slot);
-    let is_match = (entry ^ key) << (64 - 2 * ID_BITS) == 0;
-    select_unpredictable(is_match, (entry as i64 >> (2 * ID_BITS)) as u32, NO_MERGE)
-}
+const BLOCKS: usize = 8;
+/// So many pieces are merged faster in a block than one by one.
+const COMPANY: usize = 4;
 
 /// How a vocabulary spells a piece before any merge.
 pub(crate) trait Alphabet {
-    fn rules(&self) -> &Rules;
+    fn rules(&self) -> &Rules<'_>;
 
-    /// Whether the piece is ASCII with one symbol a byte.
-    fn is_plain(&self, piece: &str) -> bool;
+    /// Whether this piece of ASCII is spelled with one symbol a byte.
+    fn is_plain(&self, piece: &[u8]) -> bool;
 
     fn spell(&self, piece: &str, symbols: &mut Vec<u32>);
 }
 
+#[derive(Clone, Copy, Default)]
+struct Plain {
+    piece: u32,
+    length: u32,
+    bytes: [u32; 4],
+}
+
+#[derive(Clone, Default)]
+struct Spelled {
+    piece: u32,
+    symbols: Range<usize>,
+}
+
 #[derive(Default)]
 pub(crate) struct Merger {
-    narrow: Box<Lanes<16>>,
-    wide: Box<Lanes<64>>,
+    plain: ByLength<Plain>,
+    spelled: ByLength<Spelled>,
     symbols: Vec<u32>,
+    blocks: [Block; BLOCKS],
+    opening: Opening,
 }
 
 impl Merger {
-    #[inline(always)]
-    pub fn count(&mut self, alphabet: &impl Alphabet, text: &str, pieces: &mut [NewPiece]) {
-        let rules = alphabet.rules();
-        for index in 0..pieces.len() {
-            let piece = &text[pieces[index].span.clone()];
-            if piece.len() <= Lanes::<16>::SYMBOLS && alphabet.is_plain(piece) {
-                self.narrow.add_ascii(rules, index, piece.as_bytes());
+    pub fn count(&mut self, processor: Processor, alphabet: &impl Alphabet, text: &str, pieces: &mut [NewPiece]) {
+        self.symbols.clear();
+        for (piece, index) in pieces.iter_mut().zip(0..) {
+            let length = piece.span.len();
+            if let Some(bytes) = piece.key.ascii(length)
+                && alphabet.is_plain(&text.as_bytes()[piece.span.clone()])
+            {
+                self.plain.push(length, Plain { piece: index, length: length as u32, bytes });
+                continue;
+            }
+            let start = self.symbols.len();
+            alphabet.spell(&text[piece.span.clone()], &mut self.symbols);
+            let symbols = start..self.symbols.len();
+            if symbols.len() <= MOST_ROWS {
+                self.spelled.push(symbols.len(), Spelled { piece: index, symbols });
             } else {
-                self.symbols.clear();
-                alphabet.spell(piece, &mut self.symbols);
-                match self.symbols.len() {
-                    length if length <= Lanes::<16>::SYMBOLS => self.narrow.add(index, &self.symbols),
-                    length if length <= Lanes::<64>::SYMBOLS => self.wide.add(index, &self.symbols),
-                    _ => pieces[index].tokens = long::count(rules, &std::mem::take(&mut self.symbols)),
-                }
-            }
-            let is_last = index + 1 == pieces.len();
-            if is_last || self.narrow.is_full() {
-                self.narrow.finish(rules, pieces);
-            }
-            if is_last || self.wide.is_full() {
-                self.wide.finish(rules, pieces);
+                piece.tokens = long::count(alphabet.rules(), &self.symbols[symbols]);
+                self.symbols.truncate(start);
             }
         }
+        self.merge_all(processor, alphabet.rules(), text, pieces);
+        // One very long piece must not hold its memory for good.
+        self.symbols.shrink_to(1 << 16);
+    }
+
+    fn merge_all(&mut self, processor: Processor, rules: &Rules, text: &str, pieces: &mut [NewPiece]) {
+        let Self { plain, spelled, symbols, blocks, opening } = self;
+        let (few, many) = parted(plain.take_sorted(), |piece| piece.length as usize);
+        for piece in few {
+            let piece = &mut pieces[piece.piece as usize];
+            piece.tokens = count_alone(processor, rules, &mut text[piece.span.clone()].bytes().map(u32::from));
+        }
+        for group in many.chunks(BLOCKS * LANES) {
+            with_cpu!(processor, |_cpu| for (block, chunk) in blocks.iter_mut().zip(group.chunks(LANES)) {
+                let lane = |lane: usize| chunk.get(lane).copied().unwrap_or_default();
+                block.open_ascii(
+                    rules,
+                    std::array::from_fn(|n| lane(n).length),
+                    std::array::from_fn(|n| lane(n).bytes),
+                );
+            });
+            finish(processor, rules, &mut blocks[..group.len().div_ceil(LANES)]);
+            for (plain, &tokens) in group.iter().zip(blocks.iter().flat_map(|block| &block.symbols)) {
+                pieces[plain.piece as usize].tokens = tokens.into();
+            }
+        }
+        let (few, many) = parted(spelled.take_sorted(), |piece| piece.symbols.len());
+        for piece in few {
+            pieces[piece.piece as usize].tokens =
+                count_alone(processor, rules, &mut symbols[piece.symbols.clone()].iter().copied());
+        }
+        for group in many.chunks(BLOCKS * LANES) {
+            with_cpu!(processor, |_cpu| for (block, chunk) in blocks.iter_mut().zip(group.chunks(LANES)) {
+                let lane = |lane: usize| chunk.get(lane).map_or(&[][..], |piece| &symbols[piece.symbols.clone()]);
+                block.open_spelled(rules, std::array::from_fn(lane), opening);
+            });
+            finish(processor, rules, &mut blocks[..group.len().div_ceil(LANES)]);
+            for (spelled, &tokens) in group.iter().zip(blocks.iter().flat_map(|block| &block.symbols)) {
+                pieces[spelled.piece as usize].tokens = tokens.into();
+            }
+        }
+    }
+}
+
+/// A block takes as many rounds as its longest piece. So the longest are set apart, until several are about as long.
+fn parted<T>(longest_first: &[T], length: impl Fn(&T) -> usize) -> (&[T], &[T]) {
+    let has_company = |group: &[T]| 3 * length(&group[COMPANY - 1]) >= 2 * length(&group[0]);
+    longest_first.split_at(longest_first.windows(COMPANY).position(has_company).unwrap_or(longest_first.len()))
+}
+
+fn count_alone(processor: Processor, rules: &Rules, symbols: impl Iterator<Item = u32>) -> u64 {
+    with_cpu!(processor, |_cpu| alone::count(rules, symbols))
+}
+
+/// Merges the blocks to their end, a round of each in turn.
+fn finish(processor: Processor, rules: &Rules, blocks: &mut [Block]) {
+    with_cpu!(processor, |_cpu| {
+        let mut busy = (1 << blocks.len()) - 1;
+        while busy != 0 {
+            for index in set_bits(busy) {
+                if !blocks[index].merge_once(rules) {
+                    busy ^= 1 << index;
+                }
+            }
+        }
+    });
+}
+
+/// A counting sort, for lengths up to [`MOST_ROWS`].
+#[derive(Default)]
+struct ByLength<T> {
+    unsorted: Vec<(usize, T)>,
+    sorted: Vec<T>,
+}
+
+impl<T: Clone + Default> ByLength<T> {
+    #[inline(always)]
+    fn push(&mut self, length: usize, item: T) {
+        self.unsorted.push((length, item));
+    }
+
+    /// The longest come first, so that the block that is not full is one of few rows.
+    fn take_sorted(&mut self) -> &[T] {
+        if self.unsorted.is_empty() {
+            return &[];
+        }
+        let mut places = [0; MOST_ROWS + 1];
+        self.unsorted.iter().for_each(|&(length, _)| places[length] += 1);
+        let mut longer = 0;
+        for place in places.iter_mut().rev() {
+            longer += std::mem::replace(place, longer);
+        }
+        self.sorted.resize(longer, T::default());
+        for (length, item) in self.unsorted.drain(..) {
+            self.sorted[places[length]] = item;
+            places[length] += 1;
+        }
+        &self.sorted
     }
 }

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::Claude;
+use super::cuts::{is_normal, is_small_letter};
 use crate::encoding::Edges;
 use crate::layout::claude_class::*;
 
@@ -25,6 +26,17 @@ struct Run<'a> {
 
 /// Writes the marked text into `out`, after one byte of context. Returns how many line feeds ended the message.
 pub(super) fn mark(claude: &Claude, raw: &str, edges: Edges, out: &mut Vec<u8>) -> usize {
+    out.clear();
+    out.push(if edges.first { 0 } else { END });
+    // Most new parts are one word in small letters, which needs none of the rules below.
+    let letters = raw.strip_prefix(' ').unwrap_or(raw);
+    if !edges.first && !letters.is_empty() && letters.chars().all(is_small_letter) {
+        out.push(BEGIN);
+        out.extend(letters.as_bytes());
+        out.push(END);
+        return 0;
+    }
+
     let normal = normalize(raw, claude.is_older);
     let mut text: &str = if edges.last { normal.trim_end_matches('\n') } else { &normal };
     let line_feeds = normal.len() - text.len();
@@ -33,8 +45,6 @@ pub(super) fn mark(claude: &Claude, raw: &str, edges: Edges, out: &mut Vec<u8>) 
         text = text.strip_prefix(' ').unwrap_or(text);
     }
 
-    out.clear();
-    out.push(if edges.first { 0 } else { END });
     let mut runs = runs(text).peekable();
     let mut earlier: [Option<Run>; 2] = [None, None];
     if after_frame && text.is_empty() {
@@ -78,7 +88,7 @@ pub(super) fn mark(claude: &Claude, raw: &str, edges: Edges, out: &mut Vec<u8>) 
 }
 
 fn normalize(text: &str, folds_quotes: bool) -> Cow<'_, str> {
-    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {
+    if text.chars().all(is_normal) {
         return text.into();
     }
     let composed: Cow<str> = if is_nfc(text) { text.into() } else { text.nfc().collect() };

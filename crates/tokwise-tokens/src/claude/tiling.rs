@@ -1,5 +1,7 @@
 //! The fewest pieces that cover a marked text: a shortest path, where any single byte is a piece too.
 
+use yada::DoubleArray;
+
 use super::{Claude, marking};
 use crate::encoding::Edges;
 use crate::layout::LONGEST_CLAUDE_PIECE;
@@ -31,7 +33,11 @@ impl Tiler {
 
     fn fewest_pieces(&mut self, claude: &Claude) -> u64 {
         let Self { marked, costs, lengths } = self;
-        let (text, trie) = (&marked[1..], yada::DoubleArray::new(claude.trie));
+        let text = &marked[1..];
+        let trie = DoubleArray::new(claude.trie);
+        if text.len() < u64::BITS as usize {
+            return fewest_in_short(&trie, text);
+        }
         costs.clear();
         costs.resize(RING.min(text.len() + 1), u64::MAX);
         costs[0] = 0;
@@ -41,9 +47,6 @@ impl Tiler {
             if start + LONGEST_CLAUDE_PIECE >= run_end {
                 lengths.clear();
                 lengths.extend(trie.common_prefix_search(&text[start..]).map(|(_, length)| length));
-                if lengths.last() == Some(&text.len()) {
-                    return 1;
-                }
                 if start >= run_end {
                     run_end = start + text[start..].iter().take_while(|&&byte| byte == text[start]).count();
                 }
@@ -56,4 +59,24 @@ impl Tiler {
         }
         costs[text.len() % RING]
     }
+}
+
+/// Searches breadth first, with a bit for each position. The furthest positions go first, since they mostly reach the end.
+fn fewest_in_short(trie: &DoubleArray<&[u8]>, text: &[u8]) -> u64 {
+    let end = 1u64 << text.len();
+    let (mut reached, mut explored, mut pieces) = (1u64, 0, 0);
+    while reached & end == 0 {
+        pieces += 1;
+        let mut starts = reached & !explored;
+        explored = reached;
+        reached |= starts << 1;
+        while starts != 0 && reached & end == 0 {
+            let start = starts.ilog2() as usize;
+            starts ^= 1 << start;
+            for (_, length) in trie.common_prefix_search(&text[start..]) {
+                reached |= 1 << (start + length);
+            }
+        }
+    }
+    pieces
 }

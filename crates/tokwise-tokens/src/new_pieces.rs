@@ -1,0 +1,56 @@
+//! The pieces that wait to be worked out. A new word often comes again at once, and is then only tallied.
+
+use std::ops::Range;
+
+use crate::key::Key;
+
+/// So many pieces fill most lanes of a merge with pieces of one length.
+const ENOUGH: usize = 1024;
+const SLOTS: usize = 4096;
+
+pub(crate) struct NewPiece {
+    pub span: Range<usize>,
+    pub key: Key,
+    /// How often it has come.
+    pub times: u64,
+    pub tokens: u64,
+}
+
+impl NewPiece {
+    #[inline(always)]
+    pub fn new(key: Key, span: Range<usize>) -> Self {
+        Self { span, key, times: 1, tokens: 0 }
+    }
+}
+
+pub(crate) struct NewPieces {
+    pub pieces: Vec<NewPiece>,
+    /// By a key's slot, the last piece that had it. An old entry does no harm, since the keys are compared.
+    latest: [u16; SLOTS],
+}
+
+impl NewPieces {
+    pub const fn new() -> Self {
+        Self { pieces: Vec::new(), latest: [0; SLOTS] }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.pieces.len() >= ENOUGH
+    }
+
+    pub fn clear(&mut self) {
+        self.pieces.clear();
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, piece: NewPiece) {
+        let latest = &mut self.latest[piece.key.slot(SLOTS) as usize];
+        match self.pieces.get_mut(usize::from(*latest)) {
+            Some(same) if same.key == piece.key => same.times += 1,
+            _ => {
+                *latest = self.pieces.len() as u16;
+                self.pieces.push(piece);
+            }
+        }
+    }
+}
