@@ -20,6 +20,7 @@ mod cache;
 mod claude;
 #[cfg_attr(not(all(target_family = "wasm", feature = "supplied-vocabularies")), allow(dead_code))]
 mod compact;
+mod compile;
 mod cpu;
 mod encoding;
 mod engine;
@@ -27,6 +28,8 @@ mod gemini;
 mod key;
 mod layout;
 mod new_pieces;
+#[doc(hidden)]
+pub mod open;
 mod pages;
 mod pattern;
 mod stream;
