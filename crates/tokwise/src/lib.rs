@@ -65,6 +65,9 @@ pub use models::{Accuracy, Catalogue, Host, Model, Prices, Rates};
 pub use number::{dollars, grouped};
 #[cfg(feature = "open-models")]
 pub use open_model::OpenModel;
+#[cfg(feature = "open-models")]
+#[doc(hidden)]
+pub use open_model::TableStore;
 pub use request::{BatchLine, Request, is_batch};
 pub use tokenizer::Tokenizer;
 pub use tokwise_tokens::{Encoding, StreamError, UnknownEncoding};

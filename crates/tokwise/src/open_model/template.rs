@@ -1,63 +1,25 @@
-//! A Hugging Face `tokenizer.json`, with the chat template that turns a request into its prompt.
-
-use std::sync::OnceLock;
+//! The chat template of an open model, which turns a request into its prompt.
 
 use minijinja::value::{Kwargs, Value};
 use minijinja::{Environment, ErrorKind, context};
 
+use super::Failure;
+use crate::Conversation;
 use crate::conversation::{Message, Role, ToolKind, texts};
 use crate::count::concatenated;
 use crate::json::{Document, Json, Kind, Style, Text, reread};
-use crate::{Conversation, Error, Result, Tokenizer};
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
+pub(super) struct Template(Environment<'static>);
 
-/// The `tokenizers` crate needs over a hundred times a text's size in memory.
-const LONGEST_TEXT: usize = 16 << 20;
-
-/// The tokenizer of an open model. With its chat template, a request to that model is counted exactly,
-/// unless it ends in an answer or holds a message of several texts. Servers differ on those.
-pub struct OpenModel {
-    name: String,
-    /// Takes text that spells a special token for plain text.
-    plain: tokenizers::Tokenizer,
-    /// Reads the special tokens that a template writes.
-    special: OnceLock<tokenizers::Tokenizer>,
-    template: Option<Environment<'static>>,
-}
-
-impl OpenModel {
-    /// Reads the bytes of a `tokenizer.json`.
-    ///
-    /// # Errors
-    /// If they are no tokenizer that Hugging Face's `tokenizers` can read.
-    pub fn new(name: impl Into<String>, tokenizer_json: &[u8]) -> Result<Self> {
-        let name = name.into();
-        let load = || -> Result<_, Failure> {
-            let mut plain = tokenizers::Tokenizer::from_bytes(Document::parse(tokenizer_json)?.root().raw())?;
-            plain.with_truncation(None)?.with_padding(None);
-            plain.set_encode_special_tokens(true);
-            Ok(plain)
-        };
-        match load() {
-            Ok(plain) => Ok(Self { name, plain, special: OnceLock::new(), template: None }),
-            Err(cause) => Err(Error::Tokenizer { name, cause: cause.to_string() }),
-        }
-    }
-
-    /// Adds the chat template: the text of `chat_template.jinja`, or else the one in `tokenizer_config.json`.
-    /// With neither, counts of requests stay estimates.
-    ///
-    /// # Errors
-    /// If the configuration is not JSON, or the template does not compile.
-    pub fn with_template(mut self, tokenizer_config: Option<&[u8]>, jinja: Option<&str>) -> Result<Self> {
-        let failed = |cause: String| Error::Tokenizer { name: self.name.clone(), cause };
+impl Template {
+    /// `None` if neither holds a template.
+    pub fn new(tokenizer_config: Option<&[u8]>, jinja: Option<&str>) -> Result<Option<Self>, Failure> {
         let config = Document::parse(tokenizer_config.unwrap_or(b"{}"))
-            .map_err(|error| failed(format!("tokenizer_config.json: {error}")))?;
+            .map_err(|error| format!("tokenizer_config.json: {error}"))?;
         let listed = config.root().get("chat_template");
         let default =
             listed.items().find(|each| each.get("name").is("default")).map_or(listed, |each| each.get("template"));
-        let Some(source) = jinja.map(Into::into).or(default.str()) else { return Ok(self) };
+        let Some(source) = jinja.map(Into::into).or(default.str()) else { return Ok(None) };
 
         let mut environment = Environment::new();
         environment.set_trim_blocks(true);
@@ -83,14 +45,11 @@ impl OpenModel {
         let source = tags.fold(source.into_owned(), |source, (left, tag, right)| {
             source.replace(&format!("{{%{left} {tag} {right}%}}"), &format!("{{#{left} {right}#}}"))
         });
-        environment
-            .add_template_owned("chat", source)
-            .map_err(|error| failed(format!("the chat template: {error}")))?;
-        self.template = Some(environment);
-        Ok(self)
+        environment.add_template_owned("chat", source).map_err(|error| format!("the chat template: {error}"))?;
+        Ok(Some(Self(environment)))
     }
 
-    fn render(environment: &Environment, conversation: &Conversation, messages: usize) -> Result<String, Failure> {
+    pub fn render(&self, conversation: &Conversation, messages: usize) -> Result<String, Failure> {
         let history = conversation.system.iter().chain(&conversation.messages[..messages]);
         // A template has one place for tools, so those that the history adds go there too.
         let defined = conversation.tools.iter().chain(history.clone().flat_map(Message::added_tools));
@@ -103,42 +62,7 @@ impl OpenModel {
             })
         });
         let tools = Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty());
-        Ok(environment.get_template("chat")?.render(context! { messages, tools, add_generation_prompt => true, ..object(conversation.settings.template_arguments) })?)
-    }
-}
-
-fn count_with(tokenizer: &tokenizers::Tokenizer, text: &str) -> Result<u64, Failure> {
-    if text.len() > LONGEST_TEXT {
-        return Err("a text is longer than the limit of 16 MiB for a tokenizer.json".into());
-    }
-    Ok(tokenizer.encode_fast(text, false)?.len() as u64)
-}
-
-impl Tokenizer for OpenModel {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn count(&self, text: &str) -> Result<u64, Failure> {
-        count_with(&self.plain, text)
-    }
-
-    fn is_exact(&self) -> bool {
-        true
-    }
-
-    fn count_prompt(&self, conversation: &Conversation, messages: usize) -> Option<Result<u64, Failure>> {
-        let prompt = Self::render(self.template.as_ref()?, conversation, messages);
-        let special = self.special.get_or_init(|| {
-            let mut special = self.plain.clone();
-            special.set_encode_special_tokens(false);
-            special
-        });
-        Some(
-            prompt
-                .map_err(|error| format!("the chat template: {error}").into())
-                .and_then(|prompt| count_with(special, &prompt)),
-        )
+        Ok(self.0.get_template("chat")?.render(context! { messages, tools, add_generation_prompt => true, ..object(conversation.settings.template_arguments) })?)
     }
 }
 
