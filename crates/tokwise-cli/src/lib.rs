@@ -3,6 +3,7 @@
 //! This crate has no public API. To use tokwise from Rust, see the [`tokwise`] crate.
 
 mod books;
+mod cache_folder;
 mod commands;
 mod files;
 mod limits;

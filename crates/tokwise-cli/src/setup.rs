@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use tokwise::{Catalogue, Encoding, Host, OpenModel, Tokenizer, Tokwise};
 
+use crate::cache_folder::CacheFolder;
 use crate::{files, output};
 
 #[derive(clap::Args, Clone, Default)]
@@ -121,7 +122,9 @@ pub fn load_tokenizer(name: &str, folder: &Path) -> tokwise::Result<Arc<dyn Toke
         ))
     };
     let (tokenizer, config, jinja) = read().map_err(|error| tokwise::Error::tokenizer(name, error.root_cause()))?;
-    Ok(Arc::new(OpenModel::new(name, &tokenizer)?.with_template(config.as_deref(), jinja.as_deref())?))
+    Ok(Arc::new(
+        OpenModel::with_store(name, &tokenizer, &CacheFolder)?.with_template(config.as_deref(), jinja.as_deref())?,
+    ))
 }
 
 /// Prices change at midnight UTC.
