@@ -23,17 +23,19 @@ pub fn open(path: &Path) -> io::Result<(Box<dyn Read + Send>, u64)> {
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let read = || {
-        let (reader, size) = open(path)?;
-        let mut bytes = Vec::new();
-        if size <= MAX_BYTES as u64 {
-            bytes.reserve_exact(size as usize + 1);
-            reader.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        }
-        ensure!(size.max(bytes.len() as u64) <= MAX_BYTES as u64, "larger than the limit of 1 GiB");
-        Ok(bytes)
-    };
-    read().with_context(|| name(path))
+    let (reader, size) = open(path).with_context(|| name(path))?;
+    read_whole(reader, size).with_context(|| name(path))
+}
+
+/// `size` is what the reader is thought to hold.
+pub fn read_whole(reader: impl Read, size: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if size <= MAX_BYTES as u64 {
+        bytes.reserve_exact(size as usize + 1);
+        reader.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    }
+    ensure!(size.max(bytes.len() as u64) <= MAX_BYTES as u64, "larger than the limit of 1 GiB");
+    Ok(bytes)
 }
 
 /// The text of a file, without its byte-order mark.

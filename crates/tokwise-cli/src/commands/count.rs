@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde_json::json;
-use tokwise::{Tokenizer, grouped};
+use tokwise::{StreamError, Tokenizer, grouped};
 
 use crate::setup::Counting;
 use crate::{DONE, OVER_LIMIT, Status, UNUSABLE_INPUT, files, output};
@@ -162,13 +162,17 @@ fn count(
     }
     let reader = start.chain(reader);
     let Some(encoding) = tokenizer.encoding() else {
-        return match std::io::read_to_string(reader.take(tokwise::json::MAX_BYTES as u64)) {
-            Err(error) if input.is_found && error.kind() == std::io::ErrorKind::InvalidData => Ok(None),
-            text => tokenizer.count(text?.trim_start_matches('\u{FEFF}')).map(Some).map_err(|error| anyhow!(error)),
+        let bytes = files::read_whole(reader, input.size)?;
+        return match simdutf8::compat::from_utf8(&bytes) {
+            Ok(text) => {
+                tokenizer.count(text.strip_prefix('\u{FEFF}').unwrap_or(text)).map(Some).map_err(|error| anyhow!(error))
+            }
+            Err(_) if input.is_found => Ok(None),
+            Err(error) => Err(StreamError::NotText(error.valid_up_to() as u64).into()),
         };
     };
     match encoding.count_stream(reader, threads) {
-        Err(tokwise::StreamError::NotText(_)) if input.is_found => Ok(None),
+        Err(StreamError::NotText(_)) if input.is_found => Ok(None),
         counted => Ok(Some(counted?)),
     }
 }

@@ -60,3 +60,45 @@ fn a_count_is_an_estimate_where_servers_differ() {
         assert_eq!(home.json("gauge request.json --tokenizer model")["is_estimate"], is_estimate, "{messages}");
     }
 }
+
+/// Makes one token of "the".
+fn byte_level_tokenizer(home: &Home) {
+    let model = json!({"vocab": {"t": 0, "h": 1, "e": 2, "th": 3, "the": 4}, "merges": ["t h", "th e"]});
+    let pre_tokenizer = json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true});
+    home.write("model/tokenizer.json", json!({"pre_tokenizer": pre_tokenizer, "model": model}).to_string());
+}
+
+#[test]
+#[cfg(unix)]
+fn a_damaged_table_is_made_anew_and_the_oldest_make_way() {
+    let home = Home::new();
+    byte_level_tokenizer(&home);
+    let folder = home.path(".cache/tokwise/tokenizers");
+    for day in 0..20 {
+        home.write(&format!(".cache/tokwise/tokenizers/{day}"), "");
+        let written = std::time::UNIX_EPOCH + std::time::Duration::from_secs(day * 86_400);
+        std::fs::File::open(folder.join(day.to_string())).unwrap().set_modified(written).unwrap();
+    }
+    assert_eq!(home.write("text", "theth").json("count text --tokenizer model")["tokens"], 2);
+    let kept: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert_eq!((kept.len(), folder.join("4").exists(), folder.join("5").exists()), (16, false, true));
+
+    let table = kept.iter().find(|path| path.extension().is_some()).unwrap();
+    let whole = std::fs::read(table).unwrap();
+    std::fs::write(table, &whole[..whole.len() / 2]).unwrap();
+    assert_eq!(home.json("count text --tokenizer model")["tokens"], 2);
+    assert!(std::fs::read(table).unwrap() == whole);
+}
+
+#[test]
+fn a_cache_folder_that_cannot_be_made_costs_only_time() {
+    let home = Home::new();
+    byte_level_tokenizer(&home);
+    home.write(".cache", "a file").write("text", "\u{FEFF}theth");
+    let (status, stdout, stderr) = home.run("count text --tokenizer model");
+    assert_eq!((status, stdout.trim(), stderr.as_str()), (0, "2  text", ""));
+    assert_eq!(
+        home.write("text", b"the\xFF").run("count text --tokenizer model").2,
+        "error: text: byte 3: not UTF-8 text\n"
+    );
+}
