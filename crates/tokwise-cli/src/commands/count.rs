@@ -13,6 +13,8 @@ use crate::{DONE, OVER_LIMIT, Status, UNUSABLE_INPUT, files, output};
 
 /// From this size on, a file gets all threads to itself.
 const LARGE: u64 = 8 << 20;
+/// Below this size, a second thread would get nothing of a file.
+const TINY: u64 = 128 << 10;
 /// Each thread takes about 2 MB.
 const MOST_THREADS_UNASKED: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 /// As Git does, a file is taken for binary where its start holds a zero byte.
@@ -54,9 +56,7 @@ impl Count {
     pub fn run(self) -> Result<Status> {
         let (tokenizer, is_estimate) = self.counting.for_text(self.model.as_deref())?;
         let (inputs, mut status) = self.inputs();
-        let cores =
-            || std::thread::available_parallelism().map_or(NonZeroUsize::MIN, |cores| cores.min(MOST_THREADS_UNASKED));
-        let threads = self.threads.unwrap_or_else(cores).min(NonZeroUsize::new(256).unwrap());
+        let threads = self.threads.unwrap_or_else(|| threads_for(&inputs)).min(NonZeroUsize::new(256).unwrap());
         let progress = output::progress(inputs.iter().map(|input| input.size).sum());
 
         let count = |input: &Input, threads| {
@@ -138,6 +138,14 @@ impl Count {
             }
         }
         (inputs, status)
+    }
+}
+
+fn threads_for(inputs: &[Input]) -> NonZeroUsize {
+    match inputs {
+        // Asking for the number of cores would take longer than counting this.
+        [only] if (1..TINY).contains(&only.size) => NonZeroUsize::MIN,
+        _ => std::thread::available_parallelism().map_or(NonZeroUsize::MIN, |cores| cores.min(MOST_THREADS_UNASKED)),
     }
 }
 
