@@ -31,23 +31,42 @@ struct Cli {
     command: Command,
 }
 
+// Only the chosen command's arguments are built, which is a sixth of the time to start. So each command is described
+// here, and a struct that is flattened into one has no doc comment, which would replace that description.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
+    /// Show where your coding agent's tokens went, and what would have saved them
     Audit(audit::Audit),
+    /// Write one self-contained HTML page from transcripts, the ledger or both
     Report(report::Report),
+    /// Count the tokens of files, folders or stdin
     Count(count::Count),
+    /// Print as much of a text as has at most N tokens
     Cut(cut::Cut),
+    /// Split a text into pieces of at most N tokens
     Split(cut::Split),
+    /// Show what a request costs, how sure that is, and what could not be counted
     Gauge(gauge::Gauge),
+    /// Clear old tool results from a request
     Prune(prune::Prune),
+    /// Fit a request to N tokens: old tool results go first, then the oldest turns
     Fit(fit::Fit),
+    /// Run an agent behind a proxy of its own, and end with a summary
     Run(run::Run),
+    /// Measure the requests of any agent, and if asked keep their cache warm and prune them
     Proxy(proxy::Proxy),
+    /// Stand in front of a stdio MCP server, and book what each tool call saves or loses
     Mcp(mcp::Mcp),
+    /// Show what was really saved, losses included
     Savings(savings::Savings),
+    /// Look after a ledger
     Ledger(ledger::Ledger),
+    /// Print one line for Claude Code's status line: fill, limits, the cache's clock and cost
     Statusline(statusline::Statusline),
+    /// Read what responses report as their usage, and price it
     Usage(usage::Usage),
+    /// Search the catalogue for windows, prices and tokenizers, or compare a request's cost on several models
     Models(models::Models),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  tokwise completions bash > ~/.local/share/bash-completion/completions/tokwise")]

@@ -20,7 +20,6 @@ const MOST_THREADS_UNASKED: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 /// As Git does, a file is taken for binary where its start holds a zero byte.
 const SNIFFED: u64 = 8000;
 
-/// Count the tokens of files, folders or stdin
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  tokwise count src --model claude-opus-5-5\n  git diff | tokwise count\n  tokwise count prompts --max 8000"

@@ -10,7 +10,6 @@ use tokwise::{grouped, pieces};
 use crate::setup::Counting;
 use crate::{DONE, Status, files, output};
 
-/// Print as much of a text as has at most N tokens
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  tokwise cut notes.md --max 2000\n  make test 2>&1 | tokwise cut --max 500 --keep end"
@@ -29,7 +28,6 @@ pub struct Cut {
     source: Source,
 }
 
-/// Split a text into pieces of at most N tokens
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise split book.txt --max 500 --overlap 50 > pieces.jsonl\n  \
     tokwise split book.txt --max 100000 --model claude-opus-5-5 -o parts")]

@@ -11,7 +11,6 @@ use crate::output::{self, counted, dollars, plain};
 use crate::setup::Counting;
 use crate::{DONE, OVER_LIMIT, Status, files};
 
-/// Fit a request to N tokens: old tool results go first, then the oldest turns
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tokwise fit request.json --max 30000 -o fitted.json")]
 pub struct Fit {

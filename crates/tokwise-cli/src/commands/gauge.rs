@@ -10,7 +10,6 @@ use crate::setup::{Counting, HostName};
 use crate::{DONE, OVER_LIMIT, Status, UNUSABLE_INPUT, files, output};
 use tokwise::results::Priced;
 
-/// Show what a request costs, how sure that is, and what could not be counted
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise gauge request.json --draft \"And the tests?\"\n  \
     tokwise gauge request.json --previous earlier.json earlier.response --check")]
@@ -44,7 +43,7 @@ pub struct Gauge {
     counting: Counting,
 }
 
-/// How to read a body.
+// How to read a body.
 #[derive(clap::Args)]
 pub struct Reading {
     /// anthropic, openai-chat, openai-responses, gemini, gemini-interactions, bedrock-converse or ollama [default: by the body's shape]

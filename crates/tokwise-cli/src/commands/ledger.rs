@@ -9,7 +9,6 @@ use crate::{DONE, Status, output};
 const EXAMPLE: &str =
     "Example:\n  tokwise ledger import ~/.local/share/tokwise/ledger.db --ledger postgres://tokwise@db.example/books";
 
-/// Look after a ledger
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 pub struct Ledger {

@@ -11,7 +11,6 @@ use crate::books::Booking;
 use crate::setup::Counting;
 use crate::{DONE, Status, output};
 
-/// Stand in front of a stdio MCP server, and book what each tool call saves or loses
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise mcp -- npx -y @modelcontextprotocol/server-filesystem .\n  \
     tokwise mcp --inspect -- my-server")]

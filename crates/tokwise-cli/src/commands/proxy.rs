@@ -18,7 +18,6 @@ use crate::output::{self, counted, dollars, plain};
 use crate::setup::Counting;
 use crate::{DONE, Status};
 
-/// Measure the requests of any agent, and if asked keep their cache warm and prune them
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise proxy --cache auto --policy auto\n  \
     ANTHROPIC_BASE_URL=http://127.0.0.1:8787 OPENAI_BASE_URL=http://127.0.0.1:8787/v1 your-agent\n\n  \
@@ -32,7 +31,7 @@ pub struct Proxy {
     serving: Serving,
 }
 
-/// What `proxy` and `run` share.
+// What `proxy` and `run` share.
 #[derive(clap::Args)]
 pub struct Serving {
     /// Send every API to this base URL [default: each to its provider]

@@ -13,7 +13,6 @@ use crate::setup::Counting;
 use crate::{DONE, Status, files, output};
 use tokwise::results::PruneReport;
 
-/// Clear old tool results from a request
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise prune request.json --dry-run\n  \
     tokwise prune request.json --policy auto --state chat.state -o pruned.json")]
@@ -55,7 +54,7 @@ pub enum Policy {
     Auto,
 }
 
-/// The settings that `prune`, `proxy` and `run` share.
+// The settings that `prune`, `proxy` and `run` share.
 #[derive(clap::Args)]
 pub struct Tuning {
     /// Keep the newest results that hold this many tokens [default: 40000; auto: 0, with --provider-clearing 10000]

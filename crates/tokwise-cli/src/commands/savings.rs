@@ -15,7 +15,6 @@ const CSV_COLUMNS: &str = "basis key requests unreported_requests cut_short_requ
     worst_case_requests billed_requests billed_usd";
 const REMEDY_CSV_COLUMNS: [&str; 6] = ["key", "requests", "unpriced_requests", "earned_usd", "cost_usd", "net_usd"];
 
-/// Show what was really saved, losses included
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise savings --by remedy --since 7d\n  tokwise savings --by label:team --csv")]
 pub struct Savings {

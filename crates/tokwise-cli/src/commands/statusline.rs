@@ -15,7 +15,6 @@ use crate::{DONE, Status, files, limits};
 const BAR: usize = 10;
 const SEPARATOR: &str = " · ";
 
-/// Print one line for Claude Code's status line: fill, limits, the cache's clock and cost
 #[derive(clap::Args)]
 #[command(
     after_help = "Example, in Claude Code's settings.json:\n  \"statusLine\": {\"type\": \"command\", \"command\": \"tokwise statusline\", \"refreshInterval\": 30}"

@@ -9,7 +9,6 @@ use crate::output::{self, DIM, YELLOW, dollars, number, plain, styled};
 use crate::setup::{CatalogueFile, HostName, today};
 use crate::{DONE, Status, UNUSABLE_INPUT, files};
 
-/// Read what responses report as their usage, and price it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise usage response.json stream.sse batch_results.jsonl\n  \
     tokwise usage converse.json --host bedrock --model us.amazon.nova-pro-v1:0")]

@@ -37,7 +37,6 @@ const CSV_COLUMNS: [&str; 10] = [
 ];
 const CONVERSATIONS_CSV_COLUMNS: [&str; 3] = ["date", "project", "agent"];
 
-/// Show where your coding agent's tokens went, and what would have saved them
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  tokwise audit\n  tokwise audit --last\n  tokwise audit --since today --by conversation\n  tokwise audit 3f2a9c01\n  tokwise audit --since 30d --details\n  tokwise audit --by project --csv"
@@ -65,7 +64,7 @@ pub struct Audit {
     csv: bool,
 }
 
-/// How `audit` and `report` read transcripts.
+// How `audit` and `report` read transcripts.
 #[derive(clap::Args)]
 pub struct Sources {
     #[command(flatten)]

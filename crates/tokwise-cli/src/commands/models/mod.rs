@@ -13,7 +13,6 @@ use crate::setup::{CatalogueFile, HostName};
 use crate::{DONE, Status, files};
 use search::{Found, Scope, search};
 
-/// Search the catalogue for windows, prices and tokenizers, or compare a request's cost on several models
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tokwise models opus\n  tokwise models \"qwen3 coder\"\n  \
     tokwise models sonnet-4-6 --all-hosts\n  \

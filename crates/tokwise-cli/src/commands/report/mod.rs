@@ -15,7 +15,6 @@ use super::audit::Sources;
 use super::audit::nothing::Nothing;
 use crate::{DONE, Status, files, output};
 
-/// Write one self-contained HTML page from transcripts, the ledger or both
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  tokwise report --since 30d -o report.html\n  tokwise report --private\n  tokwise report --only ledger"

@@ -18,7 +18,6 @@ use crate::{Status, output};
 use clients::{BASE_URLS, Plan, claude_code, variable};
 use summary::Summary;
 
-/// Run an agent behind a proxy of its own, and end with a summary
 #[derive(clap::Args)]
 #[command(
     after_help = "It reaches Claude Code, Codex, Gemini CLI, OpenCode, pi, and whatever uses an official SDK.\n\n\
