@@ -3,15 +3,26 @@
 import base64
 import json
 import random
+import shutil
+import statistics
 import tempfile
 from pathlib import Path
 
-from common import MB, TOKENIZERS, TOKWISE, best, code, peak_mb, request
+from common import MB, TOKENIZERS, TOKWISE, best, code, peak_mb, request, run
 
 
-def start_and_hostile(folder: Path) -> None:
+def start(folder: Path) -> None:
+    true = shutil.which("true") or "true"
+    (folder / "text").write_text("hello world")
+    for tokenizer in TOKENIZERS:
+        # In turns, so that a busy minute slows both.
+        turns = [(run(true), run(TOKWISE, "count", "--tokenizer", tokenizer, folder / "text")) for _ in range(300)]
+        empty, ours = (1000 * statistics.median(each.seconds for each in runs) for runs in zip(*turns, strict=True))
+        print(f"start with {tokenizer}: {ours:.2f} ms, which is {ours - empty:.2f} above an empty process")
+
+
+def hostile(folder: Path) -> None:
     inputs = {
-        "start": b"hello world",
         "one letter": b"a" * MB,
         "spaces": b" " * MB,
         "base64": base64.b64encode(random.Random(0).randbytes(MB * 3 // 4)),
@@ -22,9 +33,7 @@ def start_and_hostile(folder: Path) -> None:
         times = []
         for data in inputs.values():
             (folder / "text").write_bytes(data)
-            times.append(
-                best(100 if len(data) < MB else 3, TOKWISE, "count", "--tokenizer", tokenizer, folder / "text").seconds
-            )
+            times.append(best(3, TOKWISE, "count", "--tokenizer", tokenizer, folder / "text").seconds)
         print(f"{tokenizer:14}" + "".join(f"{1000 * seconds:19.1f}" for seconds in times))
 
 
@@ -58,7 +67,7 @@ def bodies(folder: Path) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for measure in (start_and_hostile, bodies, threads):
+        for measure in (start, hostile, bodies, threads):
             measure(Path(folder))
 
 
