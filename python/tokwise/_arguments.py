@@ -103,7 +103,7 @@ def policy_json(policy: str, settings: Mapping[str, object]) -> bytes:
 
 def options_json(options: dict[str, Any]) -> bytes:
     if dumped := _native.dump_plain(options):
-        return dumped
+        return bytes(dumped)
     # The quick writer takes no subclass of str, such as a member of an enum.
     import json
 

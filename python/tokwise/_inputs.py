@@ -55,6 +55,10 @@ def _plain(value: Any) -> Any:
 
 
 def as_json(argument: str, value: object) -> bytes:
+    return bytes(_json_of(argument, value))
+
+
+def _json_of(argument: str, value: object) -> bytes | _native.Dumped:
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     if isinstance(value, str):
@@ -132,7 +136,7 @@ class Body:
         elif beside.get("config") is not None and "contents" in beside:
             # Google's `config` is handed back as the object that it came as.
             self._key = "contents"
-        self.json = as_json("request", request)
+        self.json = _json_of("request", request)
         model = _arguments.optional("model", model, _arguments.text)
         reading = {"api": api, "model": model, "host": host, "is_likeness": self._likeness is not None}
         self.reading = _arguments.options_json(reading)

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
+use pyo3::types::{PyDict, PyList};
 use pyo3::{IntoPyObjectExt, create_exception};
 use serde_json::Value;
 
@@ -87,52 +87,5 @@ fn object(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
             members.into_iter().try_for_each(|(key, member)| dict.set_item(key, object(py, member)?))?;
             Ok(dict.into_any())
         }
-    }
-}
-
-/// Writes dicts, lists and scalars as JSON, several times as fast as Python's `json`. `None` for anything else.
-#[pyfunction]
-pub fn dump_plain(value: &Bound<PyAny>) -> Option<Vec<u8>> {
-    let mut out = Vec::new();
-    write(value, 0, &mut out).map(|()| out)
-}
-
-fn write(value: &Bound<PyAny>, depth: usize, out: &mut Vec<u8>) -> Option<()> {
-    if depth > tokwise::json::MAX_DEPTH {
-        return None;
-    }
-    if let Ok(text) = value.cast_exact::<PyString>() {
-        json_escape_simd::escape_into(text.to_str().ok()?, out);
-    } else if let Ok(dict) = value.cast_exact::<PyDict>() {
-        out.push(b'{');
-        for (position, (key, member)) in dict.iter().enumerate() {
-            out.extend((position > 0).then_some(b','));
-            write(key.cast_exact::<PyString>().ok()?, depth, out)?;
-            out.push(b':');
-            write(&member, depth + 1, out)?;
-        }
-        out.push(b'}');
-    } else if let Ok(list) = value.cast_exact::<PyList>() {
-        out.push(b'[');
-        for (position, item) in list.iter().enumerate() {
-            out.extend((position > 0).then_some(b','));
-            write(&item, depth + 1, out)?;
-        }
-        out.push(b']');
-    } else {
-        serde_json::to_writer(out, &scalar(value)?).ok()?;
-    }
-    Some(())
-}
-
-fn scalar(value: &Bound<PyAny>) -> Option<Value> {
-    if value.is_none() {
-        Some(Value::Null)
-    } else if let Ok(flag) = value.cast_exact::<PyBool>() {
-        Some(flag.is_true().into())
-    } else if let Ok(float) = value.cast_exact::<PyFloat>() {
-        serde_json::Number::from_f64(float.value()).map(Value::Number)
-    } else {
-        value.cast_exact::<PyInt>().ok()?.extract::<i64>().ok().map(Value::from)
     }
 }

@@ -15,6 +15,7 @@ use tokwise::{Image, Tokenizer, Tokwise, UsageReading, fit, pieces};
 use tokwise_cli::setup::{CatalogueFile, load_tokenizer, today};
 
 use crate::convert::{InputError, moment, options, plain, raise, raise_about, stored, wrong};
+use crate::dump::Body;
 use crate::reports;
 
 /// A Python function from a text to its number of tokens.
@@ -142,7 +143,7 @@ impl Engine {
     fn measure(
         &self,
         py: Python,
-        body: &[u8],
+        body: Body,
         reading: &[u8],
         report: Option<&str>,
         window: Option<u64>,
@@ -150,7 +151,7 @@ impl Engine {
     ) -> PyResult<Measurement> {
         let reading: Reading = options(reading)?;
         let report = report.map(reports::read).transpose()?;
-        let measure = || self.tokwise.measure(&*reading.parse(body)?, report.as_ref());
+        let measure = || self.tokwise.measure(&*reading.parse(body.json())?, report.as_ref());
         let mut history = py.detach(measure).map_err(raise_about("request"))?;
         if let Some(window) = window {
             history = history.with_window(window);
@@ -165,7 +166,7 @@ impl Engine {
     fn prune<'py>(
         &self,
         py: Python<'py>,
-        body: &[u8],
+        body: Body,
         reading: &[u8],
         settings: &[u8],
         state: Option<&str>,
@@ -175,7 +176,7 @@ impl Engine {
         let policy = policy(settings, at)?;
         let mut state = read_state(state)?;
         let prune = || {
-            let request = reading.parse(body)?;
+            let request = reading.parse(body.json())?;
             let pruned = self.tokwise.prune(&request, &policy, state.as_mut())?;
             let report = PruneReport::new(&self.tokwise, &request, &pruned)?.with_hint(hint(pruned.plan.reason()));
             Ok((pruned.body.into_owned(), report))
@@ -215,7 +216,7 @@ impl Engine {
     fn fit<'py>(
         &self,
         py: Python<'py>,
-        body: &[u8],
+        body: Body,
         reading: &[u8],
         max_tokens: u64,
         keep_tools: Vec<String>,
@@ -225,7 +226,7 @@ impl Engine {
         budget.keep_tools = keep_tools;
         budget.at = Some(Timestamp::now());
         let fit = || {
-            let request = reading.parse(body)?;
+            let request = reading.parse(body.json())?;
             let fitted = self.tokwise.fit(&request, &budget)?;
             Ok((fitted.body.to_vec(), json!(fitted)))
         };

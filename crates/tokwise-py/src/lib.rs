@@ -3,6 +3,7 @@
 
 mod books;
 mod convert;
+mod dump;
 mod engine;
 mod live;
 mod reports;
@@ -19,9 +20,9 @@ mod _native {
     #[pymodule_export]
     use crate::books::ledger_sums;
     #[pymodule_export]
-    use crate::convert::{
-        BudgetError, DoesNotFitError, InputError, StateError, TokenizerError, TokwiseError, dump_plain,
-    };
+    use crate::convert::{BudgetError, DoesNotFitError, InputError, StateError, TokenizerError, TokwiseError};
+    #[pymodule_export]
+    use crate::dump::{Dumped, dump_plain};
     #[pymodule_export]
     use crate::engine::{Engine, Measurement};
     #[pymodule_export]

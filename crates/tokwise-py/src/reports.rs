@@ -5,6 +5,7 @@ use tokwise::bindings::{Reading, StatedUsage};
 use tokwise::{Report, Usage};
 
 use crate::convert::{moment, options, raise_about, stored};
+use crate::dump::Body;
 
 pub fn read(json: &str) -> PyResult<Report> {
     serde_json::from_str(json).map_err(stored)
@@ -15,9 +16,9 @@ fn write(report: &Report) -> PyResult<String> {
 }
 
 #[pyfunction]
-pub fn report_on_sending(py: Python, body: &[u8], reading: &[u8], at: Option<f64>) -> PyResult<String> {
+pub fn report_on_sending(py: Python, body: Body, reading: &[u8], at: Option<f64>) -> PyResult<String> {
     let reading: Reading = options(reading)?;
-    let report = py.detach(|| reading.parse(body).map(|request| Report::on_sending(&request)));
+    let report = py.detach(|| reading.parse(body.json()).map(|request| Report::on_sending(&request)));
     write(&report.map_err(raise_about("request"))?.sent_at(moment(at)?))
 }
 
