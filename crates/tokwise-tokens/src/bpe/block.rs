@@ -34,6 +34,13 @@ fn settle<T>(values: &mut T) {
     black_box(values);
 }
 
+/// Left to itself, the compiler would store only the lanes that change, which AMD's Zen 3 does very slowly.
+#[inline(always)]
+fn store_whole<T>(place: &mut T, value: T) {
+    settle(&mut ());
+    *place = value;
+}
+
 #[inline(always)]
 fn lanes(value: impl Fn(usize) -> u32) -> Lanes {
     let mut lanes = [0; LANES];
@@ -51,37 +58,61 @@ struct Row {
 
 const EMPTY_ROW: Row = Row { ids: [INERT; LANES], merges: [NO_MERGE; LANES] };
 
-/// A pair in each lane, whose slot is on its way from memory.
+/// A pair in each lane, and its way through the table of rules.
+///
+/// Several go through each step together. A step that reads the table stores lane by lane, and a vector could not load
+/// those stores at once without a stall.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
 struct Lookups {
     left: Lanes,
     right: Lanes,
+    /// First the index of a bucket, then that bucket, and at last the index of a slot.
     slots: Lanes,
+    entries: [u64; LANES],
 }
 
 impl Lookups {
+    /// Finds the slots, and starts to fetch them from memory.
     #[inline(always)]
-    fn start(&mut self, rules: &Rules) {
-        let Self { left, right, slots } = self;
-        let hash = |lane: usize| rules.hash(Pair { left: left[lane], right: right[lane] });
-        // An inert symbol merges with nothing, so its pairs can read any bucket, and best one that is at hand.
-        each(slots, |lane, _| select(left[lane].max(right[lane]) == INERT, 0, hash(lane).bucket));
-        each(slots, |_, index| rules.bucket(index));
-        each(slots, |lane, bucket| Rules::slot_of(hash(lane), bucket));
-        settle(slots);
-        for &slot in slots.iter() {
-            prefetch(rules.slot(slot));
+    fn start(all: &mut [Self], rules: &Rules) {
+        // A copy stays in registers, whatever is settled.
+        let tables = *rules;
+        for Self { left, right, slots, .. } in all.iter_mut() {
+            let hash = |lane: usize| rules.hash(Pair { left: left[lane], right: right[lane] });
+            // An inert symbol merges with nothing, so its pairs can read any bucket, and best one that is at hand.
+            each(slots, |lane, _| select(left[lane].max(right[lane]) == INERT, 0, hash(lane).bucket));
+            settle(slots);
+        }
+        for Self { slots, .. } in all.iter_mut() {
+            slots.iter_mut().for_each(|index| *index = tables.bucket(*index));
+            settle(slots);
+        }
+        for Self { left, right, slots, .. } in all.iter_mut() {
+            let hash = |lane: usize| rules.hash(Pair { left: left[lane], right: right[lane] });
+            each(slots, |lane, bucket| Rules::slot_of(hash(lane), bucket));
+            settle(slots);
+        }
+        for Self { slots, .. } in all {
+            slots.iter().for_each(|&slot| prefetch(tables.slot(slot)));
         }
     }
 
     #[inline(always)]
-    fn merges(&self, rules: &Rules) -> Lanes {
-        let mut entries = [0; LANES];
-        for (entry, &slot) in entries.iter_mut().zip(&self.slots) {
-            *entry = u64::from_le_bytes(*rules.slot(slot));
+    fn read(all: &mut [Self], rules: &Rules) {
+        let tables = *rules;
+        for lookups in all {
+            for (entry, &slot) in lookups.entries.iter_mut().zip(&lookups.slots) {
+                *entry = u64::from_le_bytes(*tables.slot(slot));
+            }
+            settle(lookups);
         }
-        let mut merges = lanes(|lane| Pair { left: self.left[lane], right: self.right[lane] }.merge_in(entries[lane]));
+    }
+
+    #[inline(always)]
+    fn merges(&self) -> Lanes {
+        let pair = |lane: usize| Pair { left: self.left[lane], right: self.right[lane] };
+        let mut merges = lanes(|lane| pair(lane).merge_in(self.entries[lane]));
         settle(&mut merges);
         merges
     }
@@ -90,10 +121,10 @@ impl Lookups {
 #[derive(Default)]
 pub(super) struct Block {
     rows: Vec<Row>,
-    /// The row of each lane's last merge, and the pairs of its token with the symbols above and below.
+    /// The row of each lane's last merge.
     merged_at: Lanes,
-    above: Lookups,
-    below: Lookups,
+    /// The pairs of its token with the symbol above, and with the one below.
+    new_pairs: [Lookups; 2],
     /// How many symbols each lane has left.
     pub symbols: Lanes,
 }
@@ -116,7 +147,8 @@ impl Block {
             settle(row);
             each(&mut row.merges, |_, index| rules.ascii_merge(index));
             settle(row);
-            each(&mut row.merges, |lane, merge| select(under.ids[lane] == INERT, NO_MERGE, merge));
+            let merges = lanes(|lane| select(under.ids[lane] == INERT, NO_MERGE, row.merges[lane]));
+            store_whole(&mut row.merges, merges);
         }
     }
 
@@ -131,10 +163,12 @@ impl Block {
         }
         opening.pairs.clear();
         for pair in self.rows.windows(2) {
-            opening.pairs.push_mut(Lookups { left: pair[0].ids, right: pair[1].ids, slots: [0; LANES] }).start(rules);
+            opening.pairs.push(Lookups { left: pair[0].ids, right: pair[1].ids, ..Lookups::default() });
         }
+        Lookups::start(&mut opening.pairs, rules);
+        Lookups::read(&mut opening.pairs, rules);
         for (row, lookups) in self.rows.iter_mut().zip(&opening.pairs) {
-            row.merges = lookups.merges(rules);
+            row.merges = lookups.merges();
         }
     }
 
@@ -154,40 +188,32 @@ impl Block {
         if least.into_iter().fold(NO_MERGE, u32::min) >= INERT << FREE_BITS {
             return false;
         }
-        let Self { rows, merged_at: at, above, below, symbols } = self;
+        let Self { rows, merged_at: at, new_pairs: [above, below], symbols } = self;
         each(at, |lane, _| select(is_live(lane), least[lane] % MOST_ROWS as u32, BELOW_ALL));
         each(symbols, |lane, symbols| symbols - u32::from(is_live(lane)));
         let token = lanes(|lane| (least[lane] >> FREE_BITS).min(INERT));
-        above.left = EMPTY_ROW.ids;
         above.right = token;
         below.left = token;
-        below.right = EMPTY_ROW.ids;
-
-        // Each row from the merge on takes over from the row under it.
         settle(above);
         settle(below);
-        for index in 1..rows.len() {
-            let [row, under] = rows[index - 1..].first_chunk_mut().expect("both are there");
-            // If the compiler knew the number, it would compare it in 64 bits, with half as many lanes to a vector.
-            let number = black_box(index as u32 - 1);
-            each(&mut above.left, |lane, id| select(number + 1 == at[lane], row.ids[lane], id));
-            each(&mut below.right, |lane, id| select(number.wrapping_sub(1) == at[lane], under.ids[lane], id));
-            let moved = |lane: usize| select(number == at[lane], token[lane], under.ids[lane]);
-            each(&mut row.ids, |lane, id| select(number < at[lane], id, moved(lane)));
-            each(&mut row.merges, |lane, merge| select(number < at[lane], merge, under.merges[lane]));
-        }
+        let neighbours = put_token(rows, *at, token);
+        above.left = neighbours.above;
+        below.right = neighbours.below;
+        settle(above);
+        settle(below);
         rows.pop();
-        above.start(rules);
-        below.start(rules);
+        Lookups::start(&mut self.new_pairs, rules);
         true
     }
 
     /// Enters the two pairs that the last merge made, and finds each lane's first merge, with its row.
     #[inline(always)]
     fn least_merges(&mut self, rules: &Rules) -> Lanes {
-        let above = self.above.merges(rules);
-        let below = self.below.merges(rules);
-        let at = &self.merged_at;
+        Lookups::read(&mut self.new_pairs, rules);
+        let [above, below] = &self.new_pairs;
+        let above = above.merges();
+        let below = below.merges();
+        let at = self.merged_at;
         let mut least = [NO_MERGE; LANES];
         for (row, number) in self.rows.iter_mut().zip(0..) {
             each(&mut row.merges, |lane, merge| {
@@ -199,6 +225,33 @@ impl Block {
         }
         least
     }
+}
+
+/// The symbols beside each lane's new token.
+struct Neighbours {
+    above: Lanes,
+    below: Lanes,
+}
+
+/// Puts each lane's token in the row `at`, and has each later row take over from the row under it.
+#[inline(always)]
+fn put_token(rows: &mut [Row], at: Lanes, token: Lanes) -> Neighbours {
+    let mut above = EMPTY_ROW.ids;
+    let mut below = EMPTY_ROW.ids;
+    let mut rows_to_go = at;
+    for index in 1..rows.len() {
+        let row = rows[index - 1];
+        let under = rows[index];
+        let to_go = |lane: usize| rows_to_go[lane].cast_signed();
+        each(&mut above, |lane, id| select(to_go(lane) == 1, row.ids[lane], id));
+        each(&mut below, |lane, id| select(to_go(lane) == -1, under.ids[lane], id));
+        let moved = |lane: usize| select(to_go(lane) == 0, token[lane], under.ids[lane]);
+        let ids = lanes(|lane| select(to_go(lane) > 0, row.ids[lane], moved(lane)));
+        let merges = lanes(|lane| select(to_go(lane) > 0, row.merges[lane], under.merges[lane]));
+        store_whole(&mut rows[index - 1], Row { ids, merges });
+        each(&mut rows_to_go, |_, to_go| to_go.wrapping_sub(1));
+    }
+    Neighbours { above, below }
 }
 
 /// Room for the first pairs of a block.
