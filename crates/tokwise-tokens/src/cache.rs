@@ -4,7 +4,7 @@
 //! share a few lines of the processor's cache. A key's hash leads to a slot, which has the number of its entry.
 
 use crate::borders::CAPACITY;
-use crate::key::{Entry, Key};
+use crate::key::{Difference, Entry, Key};
 use crate::pages::Pages;
 
 const ENTRIES: usize = 1 << u16::BITS;
@@ -77,12 +77,13 @@ impl Cache<'_> {
     /// The piece's count, or 0 where it is not known.
     #[inline(always)]
     pub fn get(&self, key: Key) -> u8 {
-        key.count_in(self.entry_at(key.slot(self.used_slots)))
+        self.probe(key).count()
     }
 
+    /// Holds a key against the one entry that can be its own.
     #[inline(always)]
-    fn entry_at(&self, slot: u32) -> Entry {
-        self.entries[usize::from(self.slots[slot as usize % SLOTS])]
+    fn probe(&self, key: Key) -> Difference {
+        key.against(self.entries[usize::from(self.slots[key.slot(self.used_slots) as usize % SLOTS])])
     }
 
     #[inline(always)]
@@ -97,34 +98,24 @@ impl Cache<'_> {
 
     /// Writes the count of each piece between `offsets`. It is 0 for the unknown, the long, and the text's last few.
     ///
-    /// Two loops only copy, and are so short that many of their reads are under way at once. The two others only
-    /// calculate, and become vector instructions.
+    /// The second loop is so short that many of its reads are under way at once, and the third becomes vectors.
     #[inline(always)]
     pub fn get_short(&self, text: &[u8], offsets: &[u32], probes: &mut Probes, counts: &mut [u8; CAPACITY]) {
-        let Probes { copied, lows, highs, slots } = probes;
-        let mut pieces = 0;
-        for (copy, &start) in copied.iter_mut().zip(&offsets[..offsets.len() - 1]) {
+        let keys = &mut probes.keys[..offsets.len() - 1];
+        let mut start = 0;
+        let mut keyed = 0;
+        for (key, &end) in keys.iter_mut().zip(&offsets[1..]) {
             let Some(bytes) = text.get(start as usize..start as usize + 16) else { break };
-            *copy = bytemuck::pod_read_unaligned(bytes);
-            pieces += 1;
+            *key = Key::short(bytemuck::pod_read_unaligned(bytes), end.wrapping_sub(start));
+            start = end;
+            keyed += 1;
         }
-        for piece in pieces..offsets.len() - 1 {
-            counts[piece] = 0;
-            lows[piece] = 0;
+        keys[keyed..].fill(Key::NONE);
+        for (difference, &key) in probes.differences.iter_mut().zip(&*keys) {
+            *difference = self.probe(key);
         }
-        let starts = &offsets[..pieces];
-        let ends = &offsets[1..=pieces];
-        for piece in 0..pieces {
-            let key = Key::short(copied[piece], ends[piece].wrapping_sub(starts[piece]));
-            lows[piece] = key.low;
-            highs[piece] = key.high;
-            slots[piece] = key.slot(self.used_slots);
-        }
-        for (copy, &slot) in copied.iter_mut().zip(&slots[..pieces]) {
-            *copy = self.entry_at(slot);
-        }
-        for piece in 0..pieces {
-            counts[piece] = Key { low: lows[piece], high: highs[piece] }.count_in(copied[piece]);
+        for (count, difference) in counts.iter_mut().zip(&probes.differences[..keys.len()]) {
+            *count = difference.count();
         }
     }
 }
@@ -132,21 +123,18 @@ impl Cache<'_> {
 /// Room for the look-ups of a batch.
 #[repr(C, align(64))]
 pub(crate) struct Probes {
-    /// First the bytes at each piece's start, and later its entry.
-    copied: [[u64; 2]; CAPACITY],
-    lows: [u64; CAPACITY],
-    highs: [u64; CAPACITY],
-    slots: [u32; CAPACITY],
+    keys: [Key; CAPACITY],
+    differences: [Difference; CAPACITY],
 }
 
 impl Probes {
-    pub const fn new() -> Self {
-        Self { copied: [[0; 2]; CAPACITY], lows: [0; CAPACITY], highs: [0; CAPACITY], slots: [0; CAPACITY] }
+    pub fn new() -> Self {
+        Self { keys: [Key::NONE; CAPACITY], differences: [Difference::default(); CAPACITY] }
     }
 
     /// The key that was looked up for a piece of the last batch. `None` if it was too long, or too near the end.
     #[inline(always)]
     pub fn key(&self, piece: usize) -> Option<Key> {
-        Some(Key { low: self.lows[piece], high: self.highs[piece] }).filter(|key| key.low != 0)
+        Some(self.keys[piece]).filter(|key| key.low != 0)
     }
 }

@@ -7,6 +7,18 @@ use std::ops::Range;
 const SHORT: usize = 15;
 const COUNT_SHIFT: u32 = 56;
 
+/// By a piece's length, the bits of a key that its bytes fill. The last stands for every long piece, and has none.
+static MASKS: [[u64; 2]; SHORT + 2] = {
+    let mut masks = [[0; 2]; SHORT + 2];
+    let mut length = 0;
+    while length <= SHORT {
+        let mask = (1u128 << (8 * length)) - 1;
+        masks[length] = [mask as u64, (mask >> 64) as u64];
+        length += 1;
+    }
+    masks
+};
+
 /// A short piece's own bytes, inverted so that none is zero (UTF-8 has no byte FF); or 112 bits of a long one's hash.
 ///
 /// It is two words, and not one of 128 bits, so that the compiler can work on many keys at once.
@@ -20,6 +32,9 @@ pub(crate) struct Key {
 pub(crate) type Entry = [u64; 2];
 
 impl Key {
+    /// It matches no piece.
+    pub const NONE: Self = Self { low: 0, high: 0 };
+
     #[inline(always)]
     pub fn of(text: &[u8], span: Range<usize>) -> Self {
         if span.len() > SHORT {
@@ -35,14 +50,11 @@ impl Key {
         Self::short(bytemuck::cast(bytes), span.len() as u32)
     }
 
-    /// The key of the piece that these 16 bytes start with. For a long one it is zero, and matches nothing.
+    /// The key of the piece that these 16 bytes start with. For a long one it is [`Self::NONE`].
     #[inline(always)]
     pub fn short([low, high]: [u64; 2], length: u32) -> Self {
-        let bits = select_unpredictable(length > SHORT as u32, 0, length.wrapping_mul(8));
-        Self {
-            low: !(u64::from_le(low) | u64::MAX.unbounded_shl(bits)),
-            high: !(u64::from_le(high) | u64::MAX.unbounded_shl(bits.saturating_sub(64))),
-        }
+        let [low_mask, high_mask] = MASKS[(length as usize).min(SHORT + 1)];
+        Self { low: !u64::from_le(low) & low_mask, high: !u64::from_le(high) & high_mask }
     }
 
     /// The bytes of a short piece, if they are all ASCII. Bytes FF follow them.
@@ -59,10 +71,8 @@ impl Key {
     /// Its place in a table of up to 2^17 entries, whose size is a power of two.
     #[inline(always)]
     pub fn slot(self, size: usize) -> u32 {
-        let folded = self.low ^ self.high.rotate_left(29);
-        let hash =
-            (folded as u32).wrapping_mul(0x9E37_79B1).wrapping_add(((folded >> 32) as u32).wrapping_mul(0x85EB_CA77));
-        hash >> 15 & (size as u32 - 1)
+        let folded = self.low.wrapping_add(self.high.wrapping_mul(0x6C8E_9CF5));
+        (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 47) as u32 & (size as u32 - 1)
     }
 
     #[inline(always)]
@@ -70,10 +80,23 @@ impl Key {
         [self.low, self.high | u64::from(count) << COUNT_SHIFT]
     }
 
-    /// The count in an entry if it is this key's, and else 0.
     #[inline(always)]
-    pub fn count_in(self, [low, high]: Entry) -> u8 {
-        let difference = low ^ self.low | (high ^ self.high) << 8;
-        select_unpredictable(difference == 0, (high >> COUNT_SHIFT) as u8, 0)
+    pub fn against(self, [low, high]: Entry) -> Difference {
+        Difference { low: low ^ self.low, high: high ^ self.high }
+    }
+}
+
+/// The bits in which an entry differs from a key. If the entry is that key's, they are its count and no more.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Difference {
+    low: u64,
+    high: u64,
+}
+
+impl Difference {
+    /// The entry's count if it is the key's, and else 0.
+    #[inline(always)]
+    pub fn count(self) -> u8 {
+        select_unpredictable(self.low | self.high << 8 == 0, (self.high >> COUNT_SHIFT) as u8, 0)
     }
 }
