@@ -80,6 +80,12 @@ impl Key {
         [self.low, self.high | u64::from(count) << COUNT_SHIFT]
     }
 
+    /// Unlike `==`, it has no branch.
+    #[inline(always)]
+    pub fn is(self, other: Self) -> bool {
+        self.low ^ other.low | self.high ^ other.high == 0
+    }
+
     #[inline(always)]
     pub fn against(self, [low, high]: Entry) -> Difference {
         Difference { low: low ^ self.low, high: high ^ self.high }

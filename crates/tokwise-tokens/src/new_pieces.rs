@@ -1,5 +1,6 @@
 //! The pieces that wait to be worked out. A new word often comes again at once, and is then only tallied.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use crate::key::Key;
@@ -19,7 +20,7 @@ pub(crate) struct NewPiece {
 impl NewPiece {
     #[inline(always)]
     pub fn new(key: Key, span: Range<usize>) -> Self {
-        Self { span, key, times: 1, tokens: 0 }
+        Self { span, key, times: 0, tokens: 0 }
     }
 }
 
@@ -42,15 +43,18 @@ impl NewPieces {
         self.pieces.clear();
     }
 
+    /// A piece is about as likely to be a repeat as not, so there is no branch on that. Each is appended, and a repeat
+    /// is taken off again.
     #[inline(always)]
     pub fn add(&mut self, piece: NewPiece) {
-        let latest = &mut self.latest[piece.key.slot(SLOTS) as usize];
-        match self.pieces.get_mut(usize::from(*latest)) {
-            Some(same) if same.key == piece.key => same.times += 1,
-            _ => {
-                *latest = self.pieces.len() as u16;
-                self.pieces.push(piece);
-            }
-        }
+        let key = piece.key;
+        let latest = &mut self.latest[key.slot(SLOTS) as usize];
+        let last = self.pieces.len();
+        self.pieces.push(piece);
+        let earlier = usize::from(*latest).min(last);
+        let first = select_unpredictable(self.pieces[earlier].key.is(key), earlier, last);
+        self.pieces[first].times += 1;
+        self.pieces.truncate(last + usize::from(first == last));
+        *latest = first as u16;
     }
 }
