@@ -21,7 +21,7 @@ static MASKS: [[u64; 2]; SHORT + 2] = {
 
 /// A short piece's own bytes, inverted so that none is zero (UTF-8 has no byte FF); or 112 bits of a long one's hash.
 ///
-/// It is two words, and not one of 128 bits, so that the compiler can work on many keys at once.
+/// It is two words, and not one of 128 bits, so that the compiler can put it in a vector.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     pub low: u64,
