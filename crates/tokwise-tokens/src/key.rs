@@ -68,11 +68,11 @@ impl Key {
         (length <= SHORT && is_ascii).then_some([low as u32, (low >> 32) as u32, high as u32, (high >> 32) as u32])
     }
 
-    /// Its place in a table of up to 2^17 entries, whose size is a power of two.
+    /// Its place in a table whose size is a power of two. That is the top of a product, which every bit bears on.
     #[inline(always)]
     pub fn slot(self, size: usize) -> u32 {
         let folded = self.low.wrapping_add(self.high.wrapping_mul(0x6C8E_9CF5));
-        (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 47) as u32 & (size as u32 - 1)
+        (folded.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - size.ilog2())) as u32
     }
 
     #[inline(always)]
