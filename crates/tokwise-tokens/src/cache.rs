@@ -80,10 +80,10 @@ impl Cache<'_> {
         self.probe(key).count()
     }
 
-    /// Holds a key against the one entry that can be its own.
+    /// Compares a key with the one entry that can be its own.
     #[inline(always)]
     fn probe(&self, key: Key) -> Difference {
-        key.against(self.entries[usize::from(self.slots[key.slot(self.used_slots) as usize % SLOTS])])
+        key.difference_from(self.entries[usize::from(self.slots[key.slot(self.used_slots) as usize % SLOTS])])
     }
 
     #[inline(always)]
@@ -102,7 +102,7 @@ impl Cache<'_> {
     #[inline(always)]
     pub fn get_short(&self, text: &[u8], offsets: &[u32], probes: &mut Probes, counts: &mut [u8; CAPACITY]) {
         let keys = &mut probes.keys[..offsets.len() - 1];
-        let mut start = 0;
+        let mut start = offsets[0];
         let mut keyed = 0;
         for (key, &end) in keys.iter_mut().zip(&offsets[1..]) {
             let Some(bytes) = text.get(start as usize..start as usize + 16) else { break };

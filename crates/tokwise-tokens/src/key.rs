@@ -83,11 +83,11 @@ impl Key {
     /// Unlike `==`, it has no branch.
     #[inline(always)]
     pub fn is(self, other: Self) -> bool {
-        self.low ^ other.low | self.high ^ other.high == 0
+        ((self.low ^ other.low) | (self.high ^ other.high)) == 0
     }
 
     #[inline(always)]
-    pub fn against(self, [low, high]: Entry) -> Difference {
+    pub fn difference_from(self, [low, high]: Entry) -> Difference {
         Difference { low: low ^ self.low, high: high ^ self.high }
     }
 }
@@ -103,6 +103,7 @@ impl Difference {
     /// The entry's count if it is the key's, and else 0.
     #[inline(always)]
     pub fn count(self) -> u8 {
-        select_unpredictable(self.low | self.high << 8 == 0, (self.high >> COUNT_SHIFT) as u8, 0)
+        let without_count = self.low | (self.high << 8);
+        select_unpredictable(without_count == 0, (self.high >> COUNT_SHIFT) as u8, 0)
     }
 }

@@ -12,7 +12,7 @@ const SLOTS: usize = 4096;
 pub(crate) struct NewPiece {
     pub span: Range<usize>,
     pub key: Key,
-    /// How often it has come.
+    /// How often [`NewPieces::add`] has met it.
     pub times: u64,
     pub tokens: u64,
 }
@@ -49,12 +49,13 @@ impl NewPieces {
     pub fn add(&mut self, piece: NewPiece) {
         let key = piece.key;
         let latest = &mut self.latest[key.slot(SLOTS) as usize];
-        let last = self.pieces.len();
+        let appended = self.pieces.len();
         self.pieces.push(piece);
-        let earlier = usize::from(*latest).min(last);
-        let first = select_unpredictable(self.pieces[earlier].key.is(key), earlier, last);
-        self.pieces[first].times += 1;
-        self.pieces.truncate(last + usize::from(first == last));
-        *latest = first as u16;
+        // An entry from before `clear` may lie past the end. It then stands for the new piece itself.
+        let earlier = usize::from(*latest).min(appended);
+        let tallied = select_unpredictable(self.pieces[earlier].key.is(key), earlier, appended);
+        self.pieces[tallied].times += 1;
+        self.pieces.truncate(appended + usize::from(tallied == appended));
+        *latest = tallied as u16;
     }
 }

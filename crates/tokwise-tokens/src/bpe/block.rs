@@ -34,10 +34,17 @@ fn settle<T>(values: &mut T) {
     black_box(values);
 }
 
-/// Left to itself, the compiler would store only the lanes that change, which AMD's Zen 3 does very slowly.
+/// Makes the compiler forget what the rows held.
+#[inline(always)]
+fn barrier() {
+    settle(&mut ());
+}
+
+/// Stores every lane. If the compiler knew what `place` held, it would store only the lanes that change, which AMD's
+/// Zen 3 does very slowly.
 #[inline(always)]
 fn store_whole<T>(place: &mut T, value: T) {
-    settle(&mut ());
+    barrier();
     *place = value;
 }
 
@@ -60,8 +67,8 @@ const EMPTY_ROW: Row = Row { ids: [INERT; LANES], merges: [NO_MERGE; LANES] };
 
 /// A pair in each lane, and its way through the table of rules.
 ///
-/// Several go through each step together. A step that reads the table stores lane by lane, and a vector could not load
-/// those stores at once without a stall.
+/// The steps are `start`, `read` and `merges`, in that order. One that reads the table stores lane by lane, and loading
+/// that as a vector straight away would stall. So each step runs over several `Lookups` before the next begins.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
 struct Lookups {
@@ -123,7 +130,7 @@ pub(super) struct Block {
     rows: Vec<Row>,
     /// The row of each lane's last merge.
     merged_at: Lanes,
-    /// The pairs of its token with the symbol above, and with the one below.
+    /// The pairs of each lane's newest token with the symbol above, and with the one below.
     new_pairs: [Lookups; 2],
     /// How many symbols each lane has left.
     pub symbols: Lanes,
@@ -209,6 +216,7 @@ impl Block {
     /// Enters the two pairs that the last merge made, and finds each lane's first merge, with its row.
     #[inline(always)]
     fn least_merges(&mut self, rules: &Rules) -> Lanes {
+        // In the first round these are left from earlier pieces, and `BELOW_ALL` keeps them out.
         Lookups::read(&mut self.new_pairs, rules);
         let [above, below] = &self.new_pairs;
         let above = above.merges();
@@ -221,7 +229,7 @@ impl Block {
             });
             each(&mut least, |lane, least| least.min(row.merges[lane] | number));
             // This keeps the compiler from putting its vectors across the rows.
-            settle(&mut ());
+            barrier();
         }
         least
     }
@@ -238,6 +246,8 @@ struct Neighbours {
 fn put_token(rows: &mut [Row], at: Lanes, token: Lanes) -> Neighbours {
     let mut above = EMPTY_ROW.ids;
     let mut below = EMPTY_ROW.ids;
+    // This is how many rows further down the merge is, and turns negative once that is passed. The merge absorbs the
+    // symbol in the next row, so the lower neighbour lies under that one.
     let mut rows_to_go = at;
     for index in 1..rows.len() {
         let row = rows[index - 1];

@@ -36,6 +36,7 @@ pub(crate) struct Merger {
     room: Room,
 }
 
+/// The buffers in which pieces of either form are merged.
 #[derive(Default)]
 struct Room {
     spellings: Spellings,
@@ -91,7 +92,7 @@ impl Room {
 }
 
 /// A block takes as many rounds as its longest piece. So the longest are set apart, until several are about as long.
-/// Returns how many those are.
+/// Returns how many are set apart.
 fn without_company<W: Waiting>(longest_first: &[W]) -> usize {
     let has_company = |group: &[W]| 3 * group[COMPANY - 1].length() >= 2 * group[0].length();
     longest_first.windows(COMPANY).position(has_company).unwrap_or(longest_first.len())
